@@ -36,6 +36,13 @@ func (r *review) admitAuthor(ctx context.Context) error {
 			return err
 		}
 	}
+	if agent, ok := object.(*v1alpha1.Agent); ok {
+		for _, ref := range agent.Spec.AgentRefs {
+			if err := r.requireUse(ctx, ref.LocalRef); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

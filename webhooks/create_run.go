@@ -34,7 +34,15 @@ func (r *review) createRun(ctx context.Context) error {
 	case spec.SessionRef != nil && len(spec.History) > 0:
 		return decision.Refuse(decision.Malformed, "a session has its own history; set either spec.sessionRef or spec.history")
 	}
-	if err := cmp.Or(checkContext(spec.Context), r.stampOrigin(ctx, &spec.Origin), r.requireUse(ctx, spec.AgentRef)); err != nil {
+	if err := cmp.Or(checkContext(spec.Context), r.stampOrigin(ctx, &spec.Origin)); err != nil {
+		return err
+	}
+	if spec.ParentRef != nil && r.byManager() { // the author of its parent's Agent had the right to use this one
+		return r.stamp(sent, spec)
+	} else if spec.ParentRef != nil && !spec.Restored {
+		return decision.Refuse(decision.Forbidden, "only the manager sets spec.parentRef; to have one agent call another, use the Agent's agentRefs")
+	}
+	if err := r.requireUse(ctx, spec.AgentRef); err != nil {
 		return err
 	}
 	return cmp.Or(r.joinSession(ctx, &run), r.stamp(sent, spec))

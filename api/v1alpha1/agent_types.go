@@ -39,6 +39,13 @@ type AgentSpec struct {
 	// +kubebuilder:validation:MaxItems=64
 	ToolServerRefs []ToolServerRef `json:"toolServerRefs,omitempty"`
 
+	// agentRefs offer other Agents of this namespace as tools, named agent.<name>.
+	// Each call is a child AgentRun for the same requester.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=32
+	AgentRefs []AgentRef `json:"agentRefs,omitempty"`
 	// rules guard the agent's calls. Each field comes from the first matching
 	// rule that sets it: these, then the ToolServer's, then the tool's own.
 	// +optional
@@ -66,6 +73,38 @@ type AgentSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000
 	MaxTurns int32 `json:"maxTurns,omitempty"`
+	// gateway says how a held call through the MCP gateway waits and runs.
+	// +optional
+	Gateway Gateway `json:"gateway,omitzero"`
+}
+
+// AgentRef offers an Agent as a tool. Whoever writes it must hold "use" on that Agent.
+// +kubebuilder:pruning:PreserveUnknownFields
+type AgentRef struct {
+	LocalRef `json:",inline"`
+}
+
+// Execute says when an approved call through the gateway runs.
+// +kubebuilder:validation:Enum=WithCaller;OnApproval
+type Execute string
+
+// The values of Execute.
+const (
+	ExecuteWithCaller Execute = "WithCaller"
+	ExecuteOnApproval Execute = "OnApproval"
+)
+
+// Gateway says how a held call through the MCP gateway waits and runs.
+// +kubebuilder:pruning:PreserveUnknownFields
+type Gateway struct {
+	// hold is how long a call waits before its caller is told to repeat it, from
+	// 1s to 1h; 45s when absent. Keep it under the client's own timeout.
+	// +optional
+	Hold Duration `json:"hold,omitempty"`
+	// execute is WithCaller, the default, which runs an approved call only while its
+	// caller waits or when it repeats the call, or OnApproval, which runs it at once.
+	// +optional
+	Execute Execute `json:"execute,omitempty"`
 }
 
 // ModelAPI is a model provider's wire format.

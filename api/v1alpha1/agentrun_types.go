@@ -26,6 +26,9 @@ type AgentRunSpec struct {
 	// +optional
 	SessionRef *SessionRef `json:"sessionRef,omitempty"`
 
+	// parentRef is the run whose model called this one as a sub-agent. Only the manager sets it.
+	// +optional
+	ParentRef *RunRef `json:"parentRef,omitempty"`
 	// history is an earlier conversation that the client brings, in place of a
 	// session. It is text for the model: no call in it runs, or counts as approved.
 	// +optional
@@ -162,7 +165,7 @@ type AgentRunStatus struct {
 	// +optional
 	Phase RunPhase `json:"phase,omitempty"`
 
-	// waitingFor lists the run's open approvals and questions.
+	// waitingFor lists the run's open approvals and questions, and those of its sub-agents.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=128
@@ -216,13 +219,14 @@ type AgentRunStatus struct {
 // +kubebuilder:selectablefield:JSONPath=`.status.phase`
 // +kubebuilder:selectablefield:JSONPath=`.spec.agentRef.name`
 // +kubebuilder:selectablefield:JSONPath=`.spec.sessionRef.name`
+// +kubebuilder:selectablefield:JSONPath=`.spec.parentRef.name`
 // +kubebuilder:printcolumn:name="Agent",type=string,JSONPath=`.spec.agentRef.name`
 // +kubebuilder:printcolumn:name="Requester",type=string,JSONPath=`.spec.requester.username`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Finished")].message`
 // +kubebuilder:validation:XValidation:rule="self.spec.agentRef == oldSelf.spec.agentRef && self.spec.input == oldSelf.spec.input && has(self.spec.context) == has(oldSelf.spec.context) && (!has(self.spec.context) || self.spec.context == oldSelf.spec.context)",message="only spec.suspend and spec.stop can change; create a new AgentRun for a new task"
-// +kubebuilder:validation:XValidation:rule="has(self.spec.requester) == has(oldSelf.spec.requester) && (!has(self.spec.requester) || self.spec.requester == oldSelf.spec.requester) && has(self.spec.createdBy) == has(oldSelf.spec.createdBy) && (!has(self.spec.createdBy) || self.spec.createdBy == oldSelf.spec.createdBy) && has(self.spec.restored) == has(oldSelf.spec.restored) && (!has(self.spec.restored) || self.spec.restored == oldSelf.spec.restored)",message="who a run is for, and who created it, never change"
+// +kubebuilder:validation:XValidation:rule="has(self.spec.requester) == has(oldSelf.spec.requester) && (!has(self.spec.requester) || self.spec.requester == oldSelf.spec.requester) && has(self.spec.createdBy) == has(oldSelf.spec.createdBy) && (!has(self.spec.createdBy) || self.spec.createdBy == oldSelf.spec.createdBy) && has(self.spec.restored) == has(oldSelf.spec.restored) && (!has(self.spec.restored) || self.spec.restored == oldSelf.spec.restored) && has(self.spec.parentRef) == has(oldSelf.spec.parentRef) && (!has(self.spec.parentRef) || self.spec.parentRef == oldSelf.spec.parentRef)",message="who a run is for, and who created it, never change"
 // +kubebuilder:validation:XValidation:rule="has(self.spec.sessionRef) == has(oldSelf.spec.sessionRef) && (!has(self.spec.sessionRef) || self.spec.sessionRef == oldSelf.spec.sessionRef) && has(self.spec.history) == has(oldSelf.spec.history) && (!has(self.spec.history) || self.spec.history == oldSelf.spec.history) && has(self.spec.maxTurns) == has(oldSelf.spec.maxTurns) && (!has(self.spec.maxTurns) || self.spec.maxTurns == oldSelf.spec.maxTurns) && has(self.spec.stream) == has(oldSelf.spec.stream) && (!has(self.spec.stream) || self.spec.stream == oldSelf.spec.stream)",message="only spec.suspend and spec.stop can change; create a new AgentRun for a new task"
 // +kubebuilder:validation:XValidation:rule="!oldSelf.spec.?stop.orValue(false) || self.spec.?stop.orValue(false)",message="a stopped run never resumes; create a new AgentRun"
 // +kubebuilder:validation:XValidation:rule="!(oldSelf.status.phase in ['Succeeded','Failed','Cancelled']) || self.status.phase == oldSelf.status.phase",message="a finished run never changes its phase"

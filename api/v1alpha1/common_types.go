@@ -27,6 +27,7 @@ const (
 	FieldRunName     = "spec.runRef.name"
 	FieldAgentName   = "spec.agentRef.name"
 	FieldSessionName = "spec.sessionRef.name"
+	FieldParentName  = "spec.parentRef.name"
 )
 
 // AnnotationOnBehalfOf is how the manager creates an object for a person who
@@ -50,6 +51,11 @@ type RunRef struct {
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Type=string
 	UID types.UID `json:"uid"`
+}
+
+// Owner makes the run the owner of an object, which is then deleted with it.
+func (r RunRef) Owner() metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: GroupVersion.String(), Kind: KindAgentRun, Name: r.Name, UID: r.UID}
 }
 
 // SecretKeyRef names one key of a Secret in the same namespace. Whoever writes

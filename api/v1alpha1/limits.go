@@ -19,6 +19,10 @@ const (
 	MaxCallsPerTurn = 128
 	// MaxPendingPerRun bounds the approvals and questions that one run has open.
 	MaxPendingPerRun = 100
+	// MaxPendingPerCaller does the same for a caller of the gateway or the calls API.
+	MaxPendingPerCaller = 1000
+	// MaxAgentDepth bounds how many runs can stand between a sub-agent's and the first, itself included.
+	MaxAgentDepth = 5
 
 	MinExpiry     = time.Second
 	DefaultExpiry = 24 * time.Hour

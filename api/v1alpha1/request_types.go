@@ -15,6 +15,14 @@ type Request interface {
 	RequestStatus() *RequestStatus
 }
 
+// Settled reports whether nothing more can come of a request: it is resolved, and any call behind it has its outcome.
+func Settled(request Request) bool {
+	if approval, ok := request.(*ToolApproval); ok && approval.Status.Phase == RequestApproved {
+		return approval.IsAsk() || approval.Status.Execution.Finished()
+	}
+	return request.RequestStatus().Phase != RequestPending
+}
+
 // RequestSpec is what approvals and questions share.
 type RequestSpec struct {
 	// runRef is the run that waits. When it ends, the request is cancelled.
@@ -30,6 +38,10 @@ type RequestSpec struct {
 	// +kubebuilder:validation:MaxLength=256
 	CallID string `json:"callID,omitempty"`
 
+	// attempt counts, from 1, its caller's identical calls through the gateway. They share a callID.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	Attempt int32 `json:"attempt,omitempty"`
 	// calledAs is the name that the model used for the tool.
 	// +optional
 	// +kubebuilder:validation:MaxLength=128

@@ -7,7 +7,7 @@ const LabelRunUID = "holdpoint.dev/run-uid"
 
 // RunJournalSpec is one segment of a run's transcript.
 type RunJournalSpec struct {
-	// runRef is the run that the segment belongs to.
+	// runRef is the run that the segment belongs to, or for a call through the gateway its approval or question.
 	RunRef RunRef `json:"runRef"`
 
 	// sequence is the segment's place in the journal, counted from 0.

@@ -120,6 +120,9 @@ type Tool struct {
 	// declaredRule is the tool's _meta["holdpoint.dev/rule"], as JSON text.
 	// +optional
 	DeclaredRule string `json:"declaredRule,omitempty"`
+	// extras are the tool's title, annotations, icons and _meta, as a JSON object, for the gateway to pass on.
+	// +optional
+	Extras string `json:"extras,omitempty"`
 
 	Guard `json:",inline"`
 }
@@ -225,6 +228,9 @@ const AskServer = "ask"
 
 // LocalServer does the same for a tool that runs in its caller's own process.
 const LocalServer = "local"
+
+// AgentServer does the same for a sub-agent, among the tools of an Agent that has agentRefs.
+const AgentServer = "agent"
 
 // JoinTool gives a tool's full name.
 func JoinTool(server, tool string) string { return server + "." + tool }

@@ -36,6 +36,7 @@ rules:
   - events
   verbs:
   - create
+  - get
 - apiGroups:
   - holdpoint.dev
   resources:

@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -56,21 +55,31 @@ func Stop(ctx context.Context, c client.Writer, run *v1alpha1.AgentRun) error {
 	return c.Patch(ctx, run, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"stop":true}}`)))
 }
 
-// RunEnded reads a run and says why it can start nothing more, as in "was
-// stopped". It is empty for a live run, and for no run at all.
+// GetRun reads the very run that ref names. It gives nil if that is not there.
+func GetRun(ctx context.Context, reader client.Reader, namespace string, ref v1alpha1.RunRef) (*v1alpha1.AgentRun, error) {
+	run := &v1alpha1.AgentRun{}
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, run); err != nil || run.UID != ref.UID {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return run, nil
+}
+
+// RunEnded reads a run, and those above it, and says why it can start nothing
+// more, as in "was stopped". It is empty for a live run, and for no run at all.
 func RunEnded(ctx context.Context, reader client.Reader, namespace string, ref *v1alpha1.RunRef) (string, error) {
-	if ref == nil {
-		return "", nil
+	for ref != nil {
+		run, err := GetRun(ctx, reader, namespace, *ref)
+		switch {
+		case err != nil:
+			return "", err
+		case run == nil:
+			return "was deleted", nil
+		case run.Ended() != "":
+			return run.Ended(), nil
+		}
+		ref = run.Spec.ParentRef
 	}
-	var run v1alpha1.AgentRun
-	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, &run)
-	switch {
-	case apierrors.IsNotFound(err) || (err == nil && run.UID != ref.UID):
-		return "was deleted", nil
-	case err != nil:
-		return "", err
-	}
-	return run.Ended(), nil
+	return "", nil
 }
 
 var webhookPrefix = regexp.MustCompile(`admission webhook "[a-z-]+\.holdpoint\.dev" denied the request: `)

@@ -16,6 +16,7 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/kube"
+	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -28,16 +29,20 @@ type Reader struct {
 	run      *v1alpha1.AgentRun
 	journal  *journal.Journal
 	requests map[types.UID]v1alpha1.Request
+	// children read the runs of sub-agents, and told holds the last that each has read.
+	children map[types.UID]*Reader
+	told     map[types.UID]transcript.Snapshot
 }
 
 // NewReader gives a Reader for a run. The client must not cache RunJournals.
 func NewReader(c client.Client, run *v1alpha1.AgentRun) *Reader {
-	return &Reader{client: c, run: run, journal: journal.New(c, run), requests: map[types.UID]v1alpha1.Request{}}
+	return &Reader{client: c, run: run, journal: journal.New(c, run), requests: map[types.UID]v1alpha1.Request{},
+		children: map[types.UID]*Reader{}, told: map[types.UID]transcript.Snapshot{}}
 }
 
 // Read gives the run as it is now, good until the next Read.
 func (r *Reader) Read(ctx context.Context) (transcript.Snapshot, error) {
-	snapshot := transcript.Snapshot{Run: &v1alpha1.AgentRun{}, Conversation: &r.journal.Conversation, Requests: r.requests}
+	snapshot := transcript.Snapshot{Run: &v1alpha1.AgentRun{}, Conversation: &r.journal.Conversation, Requests: r.requests, Children: r.told}
 	// The two agree once no segment has come between reading the run and the journal's end.
 	for known := int32(-1); known != r.journal.Segments() && !snapshot.Run.Status.Phase.Finished(); {
 		known = r.journal.Segments()
@@ -58,8 +63,30 @@ func (r *Reader) Read(ctx context.Context) (transcript.Snapshot, error) {
 				return snapshot, err
 			}
 		}
+		if step.Claim != nil && step.Claim.Child != nil {
+			if err := r.readChild(ctx, *step.Claim.Child); err != nil {
+				return snapshot, err
+			}
+		}
 	}
 	return snapshot, nil
+}
+
+func (r *Reader) readChild(ctx context.Context, ref v1alpha1.RunRef) error {
+	if last, ok := r.told[ref.UID]; ok && last.Over() {
+		return nil
+	}
+	if r.children[ref.UID] == nil {
+		r.children[ref.UID] = NewReader(r.client, &v1alpha1.AgentRun{ObjectMeta: metav1.ObjectMeta{Namespace: r.run.Namespace, Name: ref.Name, UID: ref.UID}})
+		r.children[ref.UID].requests = r.requests
+	}
+	snapshot, err := r.children[ref.UID].Read(ctx)
+	if err == nil {
+		r.told[ref.UID] = snapshot
+	} else if errors.Is(err, ErrDeleted) {
+		return nil
+	}
+	return err
 }
 
 // Size is how much of the journal has been read, in bytes.
@@ -94,25 +121,18 @@ func changes(ctx context.Context, c client.WithWatch, namespace, name string, fi
 			list := &metav1.PartialObjectMetadataList{}
 			list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind + "List"))
 			// A watch that fails signals too, so the reader finds out why.
-			defer signal(changed)
+			defer live.Signal(changed)
 			watch, err := c.Watch(ctx, list, kube.FromAnyVersion(), client.InNamespace(namespace), client.MatchingFields{field: name})
 			if err != nil {
 				return
 			}
 			defer watch.Stop()
 			for range watch.ResultChan() {
-				signal(changed)
+				live.Signal(changed)
 			}
 		}, time.Second)
 	}
 	return changed
-}
-
-func signal(changed chan<- struct{}) {
-	select {
-	case changed <- struct{}{}:
-	default:
-	}
 }
 
 // Transient reports whether an error is the API server being away for a moment.

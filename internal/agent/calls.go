@@ -28,7 +28,9 @@ func (p *pass) act(ctx context.Context, open []*transcript.Step) (paused bool, e
 	done := p.working(ctx, "calling "+next.Tool)
 	request, err := p.Gate.Pass(ctx, call)
 	done()
-	if request == nil {
+	if errors.Is(err, gate.ErrDelegated) {
+		return true, p.report(ctx, state{phase: v1alpha1.RunWaiting})
+	} else if request == nil {
 		return false, err
 	}
 	p.remember(next, next, request)
@@ -106,7 +108,7 @@ func (p *pass) call(step *transcript.Step) gate.Call {
 	spec := p.run.Spec
 	call := gate.Call{
 		Namespace: p.run.Namespace, Agent: spec.AgentRef.Name, Run: new(p.run.Ref()), RunLabels: p.run.Labels,
-		Requester: spec.Requester, Context: spec.Context,
+		Ancestors: p.ancestors, Requester: spec.Requester, Context: spec.Context,
 		Key: fmt.Sprintf("%s-%d-%d", p.run.UID, step.Position.Turn, step.Position.Call),
 		ID:  step.ID, Tool: step.Tool, Alias: step.Alias, Args: step.Args, Claim: step.Claim, Ledger: ledger{p, step},
 	}
@@ -136,14 +138,13 @@ func (l ledger) Earlier(request types.UID) bool {
 	})
 }
 
-func (l ledger) Pending() int {
-	count := 0
+func (l ledger) Pending() (count, limit int) {
 	for _, step := range l.journal.Open() {
 		if transcript.Asked(l.asked, step.Position) != nil {
 			count++
 		}
 	}
-	return count
+	return count, v1alpha1.MaxPendingPerRun
 }
 
 func (l ledger) SaveClaim(ctx context.Context, claim transcript.Claim) error {

@@ -58,6 +58,8 @@ type pass struct {
 	// requests are those of the current turn, as last seen. A deleted one is nil.
 	requests map[transcript.Position]v1alpha1.Request
 	asked    []v1alpha1.AskedCall
+	// ancestors are the runs above a sub-agent's, nearest first.
+	ancestors []*v1alpha1.AgentRun
 }
 
 // Advance works on a run until it ends or must wait, and writes its status. A
@@ -130,6 +132,11 @@ func (p *pass) step(ctx context.Context) (paused bool, err error) {
 	if end := p.lastWord(); end != nil {
 		return true, p.report(ctx, *end)
 	}
+	if ended, err := p.readAncestors(ctx); err != nil {
+		return true, err
+	} else if ended != "" {
+		return true, p.finish(ctx, v1alpha1.RunCancelled, "Stopped", "the run that started it "+ended)
+	}
 	agent, err := p.agent(ctx)
 	if trouble.Is(err, registry.AgentNotFound) && p.journal.Start != nil {
 		return true, p.finish(ctx, v1alpha1.RunCancelled, "AgentDeleted", "Agent "+p.run.Spec.AgentRef.Name+" was deleted")
@@ -140,8 +147,8 @@ func (p *pass) step(ctx context.Context) (paused bool, err error) {
 		return true, p.finish(ctx, v1alpha1.RunFailed, "MaxTurns",
 			fmt.Sprintf("the model had not finished after %s; raise the Agent's spec.maxTurns, or split the task", display.Count(limit, "turn")))
 	}
-	if p.run.Spec.Suspend {
-		return true, p.report(ctx, state{phase: v1alpha1.RunSuspended, reason: "Suspended", message: "set spec.suspend to false to go on"})
+	if cure := p.suspension(); cure != "" {
+		return true, p.report(ctx, state{phase: v1alpha1.RunSuspended, reason: "Suspended", message: cure})
 	}
 	if p.specChanged(ctx) {
 		return true, nil // the change has queued the next pass

@@ -72,8 +72,15 @@ func (p *pass) complete(ctx context.Context, s *state) (err error) {
 			s.unknown = append(s.unknown, step.Tool+": "+step.Result.Text)
 		}
 	}
-	if !s.phase.Finished() {
-		s.pending, err = p.pending(ctx)
+	if s.phase.Finished() {
+		return nil
+	}
+	if s.pending, err = p.pending(ctx); err != nil {
+		return err
+	}
+	child, err := p.child(ctx)
+	if child != nil {
+		return p.standAs(ctx, child, s)
 	}
 	if s.phase == v1alpha1.RunWaiting {
 		// A run that says Waiting is left alone until one of waitingFor changes, so that must be what holds it up.

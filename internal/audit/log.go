@@ -104,6 +104,14 @@ var eventReasons = map[string]string{
 
 // Event adds to what `kubectl describe` shows of a subject.
 func (l *Log) Event(subject Subject, warning bool, reason, note string) {
+	select {
+	case l.events <- NewEvent(subject, warning, reason, note):
+	default:
+	}
+}
+
+// NewEvent makes an Event and does not send it.
+func NewEvent(subject Subject, warning bool, reason, note string) *eventsv1.Event {
 	note = display.Summary(note, longestNoteBytes)
 	if len(note) > longestNoteBytes {
 		note = display.Clip(note, longestNoteBytes/4)
@@ -118,10 +126,7 @@ func (l *Log) Event(subject Subject, warning bool, reason, note string) {
 	if warning {
 		event.Type = corev1.EventTypeWarning
 	}
-	select {
-	case l.events <- event:
-	default:
-	}
+	return event
 }
 
 // Start sends Events, in order, until ctx ends.

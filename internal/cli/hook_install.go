@@ -21,7 +21,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/authz"
 	"github.com/holdpoint/holdpoint/internal/codingagent"
-	"github.com/holdpoint/holdpoint/internal/devcluster"
+	"github.com/holdpoint/holdpoint/internal/manifest"
 	"github.com/holdpoint/holdpoint/internal/registry"
 )
 
@@ -110,7 +110,7 @@ func (a *app) hookInstallCommand(coder *codingagent.Client, agent, managerURL *s
 func (a *app) hookToken(ctx context.Context, account, rbac string) (authenticationv1.TokenRequestStatus, error) {
 	const lifetime = 30 * 24 * time.Hour
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(lifetime.Seconds()))}}
-	err := devcluster.ApplyYAML(ctx, a.client, a.namespace, rbac)
+	err := manifest.ApplyYAML(ctx, a.client, a.namespace, rbac)
 	if apierrors.IsForbidden(err) {
 		// An account alone is not enough: some users may make one, and not its role.
 		err = a.client.Get(ctx, client.ObjectKey{Namespace: a.namespace, Name: account}, &rbacv1.RoleBinding{})

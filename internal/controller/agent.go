@@ -5,8 +5,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -23,6 +26,9 @@ func setupAgents(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.Agent{}).
 		Watches(&v1alpha1.ToolServer{}, inSameNamespace(r.client, &v1alpha1.AgentList{})).
+		Watches(&v1alpha1.Agent{}, inSameNamespace(r.client, &v1alpha1.AgentList{}), builder.WithPredicates(predicate.Funcs{
+			UpdateFunc: func(event.UpdateEvent) bool { return false }, // a sub-agent has only to exist
+		})).
 		WithOptions(concurrently(2)).
 		Complete(reconcile.AsReconciler[*v1alpha1.Agent](r.client, r))
 }

@@ -21,12 +21,13 @@ import (
 // runReconciler only wakes and interrupts. The work is done by a goroutine for
 // each active run, so that no model or tool can hold up another run.
 type runReconciler struct {
-	cache   client.Reader
+	cache   client.Client
+	live    client.Reader
 	workers *workers
 }
 
 func setupRuns(mgr ctrl.Manager, loop *agent.Loop) error {
-	r := &runReconciler{cache: mgr.GetClient(), workers: newWorkers(loop)}
+	r := &runReconciler{cache: mgr.GetClient(), live: mgr.GetAPIReader(), workers: newWorkers(loop)}
 	if err := mgr.Add(r.workers); err != nil {
 		return err
 	}
@@ -53,6 +54,8 @@ func setupRuns(mgr ctrl.Manager, loop *agent.Loop) error {
 			CreateFunc: func(event.CreateEvent) bool { return false },
 			UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectNew.(*v1alpha1.AgentRun).Status.Phase.Finished() },
 		})).
+		Watches(&v1alpha1.AgentRun{}, handler.EnqueueRequestsFromMapFunc(parentOf)).
+		Watches(&v1alpha1.AgentRun{}, handler.EnqueueRequestsFromMapFunc(r.descendants), builder.WithPredicates(bearsOnChildren)).
 		WatchesRawSource(source.Func(r.workers.useQueue)).
 		WithOptions(concurrently(1)).
 		Complete(r)
@@ -102,7 +105,7 @@ func (r *runReconciler) Reconcile(ctx context.Context, request reconcile.Request
 	if !r.atRest(ctx, &run) {
 		r.workers.wake(request, &run)
 	}
-	return ctrl.Result{}, nil
+	return ctrl.Result{}, r.stopWithParent(ctx, &run)
 }
 
 // atRest reports, from the cache alone, that a run has nothing to do. It is why
@@ -126,5 +129,5 @@ func (r *runReconciler) atRest(ctx context.Context, run *v1alpha1.AgentRun) bool
 			return false
 		}
 	}
-	return exists(run.Spec.AgentRef.Name, &v1alpha1.Agent{})
+	return exists(run.Spec.AgentRef.Name, &v1alpha1.Agent{}) && r.inStepWithFamily(ctx, run)
 }

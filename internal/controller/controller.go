@@ -18,18 +18,19 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/agent"
+	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
 // Setup adds every reconciler to a manager.
-func Setup(ctx context.Context, mgr ctrl.Manager, loop *agent.Loop) error {
-	if err := index(ctx, mgr.GetFieldIndexer()); err != nil {
+func Setup(ctx context.Context, mgr ctrl.Manager, loop *agent.Loop, relay *gate.Relay) error {
+	if err := errors.Join(index(ctx, mgr.GetFieldIndexer()), loop.Gate.Index(ctx, mgr.GetFieldIndexer())); err != nil {
 		return err
 	}
 	return errors.Join(
 		setupRuns(mgr, loop),
-		setupRequests(mgr, loop.Gate.Manager, &v1alpha1.ToolApproval{}, &v1alpha1.ToolApprovalList{}),
-		setupRequests(mgr, loop.Gate.Manager, &v1alpha1.ToolQuestion{}, &v1alpha1.ToolQuestionList{}),
+		setupRequests(mgr, loop.Gate, relay, &v1alpha1.ToolApproval{}, &v1alpha1.ToolApprovalList{}),
+		setupRequests(mgr, loop.Gate, relay, &v1alpha1.ToolQuestion{}, &v1alpha1.ToolQuestionList{}),
 		setupToolServers(mgr, loop.Gate.Tools, loop.Gate.Rules),
 		setupAgents(mgr),
 		setupPolicies(mgr),
@@ -59,6 +60,12 @@ func index(ctx context.Context, indexer client.FieldIndexer) error {
 		indexer.IndexField(ctx, &v1alpha1.AgentRun{}, v1alpha1.FieldSessionName, func(object client.Object) []string {
 			if ref := object.(*v1alpha1.AgentRun).Spec.SessionRef; ref != nil {
 				return []string{ref.Name}
+			}
+			return nil
+		}),
+		indexer.IndexField(ctx, &v1alpha1.AgentRun{}, v1alpha1.FieldParentName, func(object client.Object) []string {
+			if run := object.(*v1alpha1.AgentRun); run.Spec.ParentRef != nil && !run.Status.Phase.Finished() {
+				return []string{run.Spec.ParentRef.Name}
 			}
 			return nil
 		}),

@@ -16,18 +16,21 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/decision"
+	"github.com/holdpoint/holdpoint/internal/gate"
+	"github.com/holdpoint/holdpoint/internal/registry"
 )
 
 // requestReconciler ends the approvals and questions that no person will: it
 // times them out, and closes what a run leaves open when it ends.
 type requestReconciler[R v1alpha1.Request] struct {
-	client  client.Client
-	live    client.Reader
-	manager string
+	client client.Client
+	live   client.Reader
+	gate   *gate.Gate
+	relay  *gate.Relay
 }
 
-func setupRequests[R v1alpha1.Request](mgr ctrl.Manager, manager string, kind R, list client.ObjectList) error {
-	r := &requestReconciler[R]{client: mgr.GetClient(), live: mgr.GetAPIReader(), manager: manager}
+func setupRequests[R v1alpha1.Request](mgr ctrl.Manager, g *gate.Gate, relay *gate.Relay, kind R, list client.ObjectList) error {
+	r := &requestReconciler[R]{client: mgr.GetClient(), live: mgr.GetAPIReader(), gate: g, relay: relay}
 	ofRun := func(ctx context.Context, run client.Object) []reconcile.Request {
 		return listed(ctx, r.client, list, client.InNamespace(run.GetNamespace()), client.MatchingFields{v1alpha1.FieldRunName: run.GetName()})
 	}
@@ -47,12 +50,10 @@ func setupRequests[R v1alpha1.Request](mgr ctrl.Manager, manager string, kind R,
 func (r *requestReconciler[R]) Reconcile(ctx context.Context, request R) (ctrl.Result, error) {
 	spec, pending := request.RequestSpec(), request.RequestStatus().Phase == v1alpha1.RequestPending
 	approval, _ := v1alpha1.Request(request).(*v1alpha1.ToolApproval)
-	unsettled := approval != nil && approval.Status.Phase == v1alpha1.RequestApproved &&
-		spec.CreatedBy == r.manager && !approval.IsAsk() && !approval.Status.Execution.Finished()
-	if !pending && !unsettled {
+	if v1alpha1.Settled(request) || (!pending && spec.CreatedBy != r.gate.Manager) {
 		return ctrl.Result{}, nil
 	}
-	runEnded, err := r.runEnded(ctx, request)
+	runEnded, err := confirmedEnded(ctx, r.client, r.live, request.GetNamespace(), spec.RunRef)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -66,8 +67,10 @@ func (r *requestReconciler[R]) Reconcile(ctx context.Context, request R) (ctrl.R
 		decision.TimeOut(request, now)
 	case pending && spec.ExpiresAt != nil:
 		return ctrl.Result{RequeueAfter: spec.ExpiresAt.Sub(now)}, nil
-	case pending || !abandoned(approval, runEnded):
+	case pending || (spec.RunRef != nil && runEnded == ""):
 		return ctrl.Result{}, nil
+	case r.gate.Relayed(request):
+		return ctrl.Result{RequeueAfter: r.completeWhenDue(ctx, approval, now)}, nil
 	default:
 		if wait := closeExecution(approval, runEnded, now); wait > 0 {
 			return ctrl.Result{RequeueAfter: wait}, nil
@@ -79,16 +82,31 @@ func (r *requestReconciler[R]) Reconcile(ctx context.Context, request R) (ctrl.R
 	return ctrl.Result{}, nil // the write that came first brings us back
 }
 
-// abandoned reports whether no pass at the gate will come back to an approved call: its run has ended, or its caller has the claim.
-func abandoned(approval *v1alpha1.ToolApproval, runEnded string) bool {
-	return runEnded != "" || (approval.Spec.RunRef == nil && approval.Status.Execution != nil)
+// completeWhenDue does for a call through the gateway what its caller is not there for. It gives when to look again.
+func (r *requestReconciler[R]) completeWhenDue(ctx context.Context, approval *v1alpha1.ToolApproval, now time.Time) time.Duration {
+	due := gate.UsableUntil(approval)
+	if execution := approval.Status.Execution; execution != nil && execution.State == v1alpha1.ExecutionStarted {
+		due = execution.Deadline.Time
+	} else if agent, err := registry.Agent(ctx, r.client, approval.Namespace, approval.Spec.AgentRef.Name); err == nil &&
+		agent.Spec.Gateway.Execute == v1alpha1.ExecuteOnApproval {
+		due = now
+	}
+	if due.After(now) {
+		return due.Sub(now)
+	}
+	r.relay.Complete(ctx, approval)
+	return retryPeriod
 }
 
-// closeExecution puts on record whether an abandoned call was
-// claimed first. It gives how long to wait if the claim's holder may yet report.
+// closeExecution puts on record whether a call was claimed before its run
+// ended or its caller went silent. It gives how long to wait if the claim's holder may yet report.
 func closeExecution(approval *v1alpha1.ToolApproval, runEnded string, now time.Time) time.Duration {
 	execution := approval.Status.Execution
 	switch {
+	case execution == nil && runEnded == "" && now.Before(gate.UsableUntil(approval)):
+		return gate.UsableUntil(approval).Sub(now)
+	case execution == nil && runEnded == "":
+		approval.Status.Execution = execution.End(v1alpha1.ExecutionRefused, "This call was not run: its approval expired before its caller came back.", now)
 	case execution == nil || execution.State == v1alpha1.ExecutionUndelivered:
 		approval.Status.Execution = execution.End(v1alpha1.ExecutionRefused, "This call was not run: its run "+runEnded+".", now)
 	case now.Before(execution.Deadline.Time):
@@ -102,11 +120,10 @@ func closeExecution(approval *v1alpha1.ToolApproval, runEnded string, now time.T
 	return 0
 }
 
-// runEnded trusts the cache that a run is live, and only the API server that it is not.
-func (r *requestReconciler[R]) runEnded(ctx context.Context, request R) (string, error) {
-	ref := request.RequestSpec().RunRef
-	if ended, err := actions.RunEnded(ctx, r.client, request.GetNamespace(), ref); ended == "" {
+// confirmedEnded trusts the cache that a run is live, and only the API server that it is not.
+func confirmedEnded(ctx context.Context, cached, live client.Reader, namespace string, ref *v1alpha1.RunRef) (string, error) {
+	if ended, err := actions.RunEnded(ctx, cached, namespace, ref); ended == "" {
 		return "", err
 	}
-	return actions.RunEnded(ctx, r.live, request.GetNamespace(), ref)
+	return actions.RunEnded(ctx, live, namespace, ref)
 }

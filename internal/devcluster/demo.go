@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/examples/shop"
+	"github.com/holdpoint/holdpoint/internal/manifest"
 	"github.com/holdpoint/holdpoint/internal/scripted"
 )
 
@@ -37,7 +38,7 @@ func (c *Cluster) StartDemo(ctx context.Context, model OwnModel) (string, error)
 		modelSpec += ", apiKeySecretRef: {name: model, key: key}"
 	}
 	manifests += strings.NewReplacer("http://shop:8080", shopURL, `baseURL: "http://ollama:11434/v1", name: qwen3`, modelSpec).Replace(shop.Manifests)
-	if err := ApplyYAML(ctx, c.Admin, Namespace, manifests); err != nil {
+	if err := manifest.ApplyYAML(ctx, c.Admin, Namespace, manifests); err != nil {
 		return "", err
 	}
 	return shopURL, c.manager.await(ctx, func(ctx context.Context) error {

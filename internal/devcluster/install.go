@@ -6,10 +6,8 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"io/fs"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/config"
 	"github.com/holdpoint/holdpoint/internal/manifest"
@@ -39,19 +37,6 @@ func Shipped(pattern string) ([]*unstructured.Unstructured, error) {
 	return manifest.Objects(documents)
 }
 
-// ApplyYAML applies text in a namespace.
-func ApplyYAML(ctx context.Context, c client.Client, namespace, text string) error {
-	documents, err := manifest.Split("the manifests", strings.NewReader(text))
-	if err != nil {
-		return err
-	}
-	objects, err := manifest.Objects(documents)
-	if err != nil {
-		return err
-	}
-	return manifest.Apply(ctx, c, namespace, objects...)
-}
-
 // install applies the shipped manifests as they are, but for where the webhooks are served.
 func (c *Cluster) install(ctx context.Context) error {
 	// Webhooks first, so that no kind is ever served without them.
@@ -74,5 +59,5 @@ func (c *Cluster) install(ctx context.Context) error {
 			return err
 		}
 	}
-	return ApplyYAML(ctx, c.Admin, Namespace, userBindings)
+	return manifest.ApplyYAML(ctx, c.Admin, Namespace, userBindings)
 }

@@ -48,7 +48,9 @@ func (s Scrubber) Scrub(text string) string {
 	if s.replacer == nil {
 		return text
 	}
-	text = s.replacer.Replace(text)
+	if slices.ContainsFunc(s.forms, func(form string) bool { return strings.Contains(text, form) }) { // far quicker than replacing
+		text = s.replacer.Replace(text)
+	}
 	kept, wasCut := strings.CutSuffix(text, cutMark)
 	if !wasCut {
 		return text

@@ -125,6 +125,9 @@ func (e *Endpoint) Conceal(secret string) {
 	}
 }
 
+// HasSecrets reports whether Scrub can find anything.
+func (e *Endpoint) HasSecrets() bool { return len(e.secrets) > 0 }
+
 // Scrub masks the endpoint's secrets in what it sent back.
 func (e *Endpoint) Scrub(text string) string { return display.NewScrubber(e.secrets...).Scrub(text) }
 

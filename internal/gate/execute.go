@@ -34,16 +34,20 @@ func (p *passage) execute(ctx context.Context, justJudged *target) error {
 	if p.local {
 		return p.handOver(ctx, justJudged)
 	}
-	p.letThrough = true
+	if p.letThrough = true; p.Claim != nil && p.Claim.Child != nil {
+		return p.collect(ctx, *p.Claim.Child)
+	}
 	last := p.lastClaim()
 	// A claim that is still Started may have reached the tool, and nobody saw the answer.
 	mayHaveActed := last.Execution.State == v1alpha1.ExecutionStarted
 	switch {
+	case last.Execution.State == v1alpha1.ExecutionRefused:
+		return end(transcript.Refused, "%s", last.Execution.Message)
 	case last.Execution.Finished():
 		return end(transcript.Outcome(last.Execution.State), "This call ended as %s, and its result was not kept. %s",
 			last.Execution.State, last.Execution.Message)
 	case mayHaveActed && time.Now().Before(last.Execution.Deadline.Time):
-		problem := trouble.New("CallInFlight", "a manager that is gone had started the call to %s; it is given until %s to report",
+		problem := trouble.New("CallInFlight", "another manager has started the call to %s; it is given until %s to report",
 			p.Tool, last.Execution.Deadline.UTC().Format(time.RFC3339))
 		problem.NotBefore = time.Until(last.Execution.Deadline.Time)
 		return problem
@@ -71,14 +75,23 @@ func (p *passage) attempt(ctx context.Context, t *target, last transcript.Claim)
 			return err
 		}
 	}
-	prepared, err := p.Tools.Prepare(ctx, t.server, t.tool, last.Execution.Attempts > 0)
-	if err != nil {
-		return err
+	var prepared *tools.Prepared
+	if !t.subAgent {
+		if prepared, err = p.Tools.Prepare(ctx, t.server, t.tool, last.Execution.Attempts > 0); err != nil {
+			return err
+		}
 	}
 	if justJudged {
 		p.recordWouldHold(t)
 		p.record(audit.Verdict, string(policy.Run), t.verdict.Causes(), "", false)
 	}
+	if t.subAgent {
+		return p.delegate(ctx, t)
+	}
+	return p.claimAndCall(ctx, t, prepared, last)
+}
+
+func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.Prepared, last transcript.Claim) error {
 	// A call that does nothing but read, and used no approval, has nothing to claim.
 	plainRead := p.approval == nil && t.verdict.Effect == v1alpha1.EffectRead
 	repeatable := plainRead || (t.verdict.Retry == v1alpha1.RetryIdempotent && (p.approval == nil || last.Repeatable))
@@ -114,6 +127,7 @@ func (p *passage) attempt(ctx context.Context, t *target, last transcript.Claim)
 		if err := p.Leading(); err != nil {
 			return err
 		}
+		prepared.PassOn, p.called = p.attemptNumber > 0, true
 		reply = prepared.Call(callCtx, p.args.Text, p.idempotencyKey()) // step 5
 	}
 	return p.afterCall(ctx, claim, reply, last, plainRead)
@@ -132,9 +146,9 @@ func (p *passage) afterCall(ctx context.Context, claim transcript.Claim, reply t
 	lastTry := claim.Execution.Attempts >= maxAttempts || ctx.Err() != nil
 	switch {
 	case reply.Fate == tools.Succeeded:
-		return &ending{outcome: transcript.Succeeded, text: reply.Text}
+		return &ending{outcome: transcript.Succeeded, text: reply.Text, mcp: reply.MCP}
 	case reply.Fate == tools.Failed:
-		return &ending{outcome: transcript.Failed, text: cmp.Or(reply.Text, "The tool reported an error, and gave no detail.")}
+		return &ending{outcome: transcript.Failed, text: cmp.Or(reply.Text, "The tool reported an error, and gave no detail."), mcp: reply.MCP}
 	case lastTry && plainRead:
 		return end(transcript.Failed, "The tool gave no result: %s.", reply.Text)
 	case lastTry && !mayHaveActed:
@@ -182,6 +196,12 @@ func (p *passage) saveClaim(ctx context.Context, claim transcript.Claim) error {
 func (p *passage) finish(ctx context.Context, result transcript.Result) error {
 	if p.approval == nil && p.letThrough {
 		p.record(audit.Outcome, string(result.Outcome), nil, messageOf(result), result.Outcome != transcript.Succeeded)
+	}
+	// With no lease to keep replicas apart, one that has not made the call must first win the approval's lock.
+	if p.attemptNumber > 0 && !p.called {
+		if err := p.recordOutcome(ctx, p.approval, result); err != nil {
+			return err
+		}
 	}
 	err := p.Ledger.SaveResult(ctx, result)
 	if err != nil && !errors.Is(err, ErrNoRoom) {

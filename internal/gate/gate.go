@@ -6,7 +6,7 @@
 //	recheck.go   3. revalidate an approval against today's facts
 //	execute.go   4. claim    5. call    6. store the result, then record the outcome
 //
-// direct.go and local.go take two other sorts of call through the steps that apply to them.
+// direct.go, local.go, relay.go and delegate.go take other sorts of call through the steps that apply to them.
 //
 // The gate keeps nothing in memory. Pass can be cut short anywhere and called
 // again, by any manager, and takes up from what is stored.
@@ -54,6 +54,8 @@ type Call struct {
 	Run       *v1alpha1.RunRef
 	RunLabels map[string]string
 	Session   *v1alpha1.LocalRef
+	// Ancestors are the runs above a sub-agent's, nearest first.
+	Ancestors []*v1alpha1.AgentRun
 	Requester v1alpha1.Identity
 	Context   v1alpha1.Context
 
@@ -78,8 +80,8 @@ type Ledger interface {
 	Precedent(fingerprint string) *transcript.Result
 	// Earlier reports whether a request was that of a call before this one.
 	Earlier(request types.UID) bool
-	// Pending counts the caller's open requests.
-	Pending() int
+	// Pending counts the caller's open requests, and says how many it may have.
+	Pending() (count, limit int)
 	// SaveClaim fails if anyone else has written since the call was read.
 	SaveClaim(context.Context, transcript.Claim) error
 	SaveResult(context.Context, transcript.Result) error
@@ -99,12 +101,18 @@ type passage struct {
 	letThrough bool
 	// direct is true for a person's own call, and local for one that its caller will make.
 	direct, local bool
+	// attemptNumber is set for a call through the gateway, and note says what became of the one before.
+	attemptNumber int32
+	note          string
+	// called is true once this pass has sent the call.
+	called bool
 }
 
 // ending is the error that ends a call, for good or ill. It becomes the call's result.
 type ending struct {
 	outcome transcript.Outcome
 	text    string
+	mcp     *transcript.MCPResult
 	endsRun bool
 	// byHook is true when the hook, and no rule, is the cause.
 	byHook bool
@@ -142,6 +150,9 @@ func (g *Gate) Raise(ctx context.Context, call Call) (v1alpha1.Request, error) {
 func (g *Gate) Abandon(ctx context.Context, call Call) error {
 	p := g.passage(call)
 	p.letThrough = true
+	if call.Claim.Child != nil {
+		return p.conclude(ctx, end(transcript.Cancelled, "The sub-agent was stopped with this run. Calls that it had made by then stand."))
+	}
 	return p.conclude(ctx, unknown("its run ended before an answer was seen"))
 }
 
@@ -175,7 +186,7 @@ func (p *passage) conclude(ctx context.Context, err error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	result := transcript.Result{
-		Outcome: ended.outcome, Text: ended.text, EndsRun: ended.endsRun, Request: p.request, Fingerprint: p.fingerprint(),
+		Outcome: ended.outcome, Text: ended.text, MCP: ended.mcp, EndsRun: ended.endsRun, Request: p.request, Fingerprint: p.fingerprint(),
 	}
 	return p.finish(ctx, result)
 }

@@ -23,6 +23,8 @@ type target struct {
 	tool    *v1alpha1.Tool
 	book    *policy.Rulebook
 	verdict policy.Verdict
+	// subAgent is true when the tool is another Agent.
+	subAgent bool
 }
 
 // judge is steps 1 and 2. It gives a request to wait for, a target that may be
@@ -103,6 +105,11 @@ func (p *passage) locateTool(ctx context.Context) (t *target, err error) {
 		t.server, t.tool = registry.Local(p.Namespace, toolName)
 		return t, nil
 	}
+	if registry.HasSubAgent(t.agent, p.Tool) && p.Run != nil && p.attemptNumber == 0 {
+		offer, err := registry.SubAgent(ctx, p.Client, p.Namespace, toolName)
+		t.server, t.tool, t.subAgent = offer.Server, offer.Tool, true
+		return t, err
+	}
 	if policy.Offers(t.agent, serverName, toolName) {
 		if t.server, err = registry.Server(ctx, p.Client, p.Namespace, serverName); err != nil {
 			return nil, err
@@ -124,6 +131,9 @@ func (p *passage) openRules(ctx context.Context, t *target) error {
 	}
 	sources, err := registry.Sources(ctx, p.Client, t.agent)
 	if err != nil {
+		return err
+	}
+	if sources.Ancestors, err = p.lineage(ctx); err != nil {
 		return err
 	}
 	if t.book, err = p.Rules.Open(sources.For(t.server, t.tool)); err != nil {

@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -24,17 +21,6 @@ import (
 
 // reportWithin is how long a caller has to say how its call ended, before that is Unknown.
 const reportWithin = time.Hour
-
-// Caller is a program that runs its own tools, and whom it runs them for.
-type Caller struct {
-	Namespace, Username string
-	Requester           v1alpha1.Identity
-}
-
-// tag starts the id of each of the caller's calls, and of nobody else's.
-func (c Caller) tag() string {
-	return fmt.Sprintf("%.16x-", sha256.Sum256(fmt.Appendf(nil, "%q %q", c.Username, c.Requester.Username)))
-}
 
 // LocalCall is a call to a tool in the caller's own process. The gate judges it, and the caller obeys.
 type LocalCall struct {
@@ -74,13 +60,11 @@ var ErrRaced = errors.New("the approval has just changed")
 
 // Local takes a call through steps 1 to 4. Its approval is all its memory, so any replica may serve it.
 func (g *Gate) Local(ctx context.Context, call LocalCall) (Permit, error) {
-	anyReplica := *g
-	anyReplica.Leading = func() error { return nil }
-	id := fmt.Sprintf("%s%.16x", call.tag(), sha256.Sum256(fmt.Appendf(nil, "%q %q", call.Agent, call.Key)))
-	p := anyReplica.passage(Call{
+	id := call.callID(call.Agent, call.Key)
+	p := g.onAnyReplica().passage(Call{
 		Namespace: call.Namespace, Agent: call.Agent, Requester: call.Requester, Context: call.Context, Key: id, ID: id,
 		Tool: v1alpha1.JoinTool(v1alpha1.LocalServer, call.Tool), Alias: call.Tool, Args: call.Args,
-		Ledger: localLedger{pending: func() int { return g.pendingOf(ctx, call.Caller) }},
+		Ledger: g.ledgerOf(ctx, call.Caller),
 	})
 	p.local = true
 	if p.argsErr != nil {
@@ -177,25 +161,5 @@ func (g *Gate) Report(ctx context.Context, caller Caller, name string, result tr
 
 func (g *Gate) raisedFor(caller Caller, approval *v1alpha1.ToolApproval) bool {
 	// In a run the model chooses the call's id.
-	return approval.Spec.CreatedBy == g.Manager && approval.Spec.RunRef == nil && strings.HasPrefix(approval.Spec.CallID, caller.tag())
+	return g.raised(approval) && !g.Relayed(approval) && approval.Spec.RunRef == nil && strings.HasPrefix(approval.Spec.CallID, caller.tag())
 }
-
-func (g *Gate) pendingOf(ctx context.Context, caller Caller) (count int) {
-	var approvals v1alpha1.ToolApprovalList
-	_ = g.Client.List(ctx, &approvals, client.InNamespace(caller.Namespace), client.UnsafeDisableDeepCopy) // the cache has just answered
-	for i := range approvals.Items {
-		if approval := &approvals.Items[i]; approval.Status.Phase == v1alpha1.RequestPending && g.raisedFor(caller, approval) {
-			count++
-		}
-	}
-	return count
-}
-
-// localLedger keeps nothing: there is no run, and no result comes here.
-type localLedger struct{ pending func() int }
-
-func (l localLedger) Pending() int                                      { return l.pending() }
-func (localLedger) Precedent(string) *transcript.Result                 { return nil }
-func (localLedger) Earlier(types.UID) bool                              { return false }
-func (localLedger) SaveClaim(context.Context, transcript.Claim) error   { return errors.ErrUnsupported }
-func (localLedger) SaveResult(context.Context, transcript.Result) error { return nil }

@@ -10,6 +10,7 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/question"
 	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/transcript"
@@ -38,8 +39,12 @@ func (p *passage) raiseQuestion(ctx context.Context) (v1alpha1.Request, error) {
 	if settings.Answerers != nil {
 		answerers = &v1alpha1.Approvers{People: *settings.Answerers}
 	}
-	if agent.Spec.FallbackApprovers != nil {
-		fallback = &v1alpha1.Approvers{People: agent.Spec.FallbackApprovers.People}
+	ancestors, err := p.lineage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if standIn := policy.Fallback(agent, ancestors); standIn != nil {
+		fallback = &v1alpha1.Approvers{People: standIn.People}
 	}
 	requirement, err := decision.Require(v1alpha1.KindAgent+"/"+agent.Name, v1alpha1.ApprovalAlways, answerers, p.Requester, fallback)
 	if err == nil {

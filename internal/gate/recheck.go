@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,12 +49,13 @@ func (p *passage) recheck(ctx context.Context) (*target, error) {
 	return t, p.checkPolicy(t.verdict)
 }
 
+// UsableUntil gives the time after which an approved call can no longer start.
+func UsableUntil(approval *v1alpha1.ToolApproval) time.Time {
+	return slices.MaxFunc([]time.Time{approval.Spec.ExpiresAt.Time, approval.Status.ResolvedAt.Add(lastMinute)}, time.Time.Compare)
+}
+
 func (p *passage) checkTime() error {
-	if p.approval == nil {
-		return nil
-	}
-	now := time.Now()
-	if decision.Expired(&p.approval.Spec.RequestSpec, now) && now.Sub(p.approval.Status.ResolvedAt.Time) > lastMinute {
+	if p.approval != nil && !time.Now().Before(UsableUntil(p.approval)) {
 		return refuse("its approval expired before the call could start")
 	}
 	return nil

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,7 +21,9 @@ import (
 // requestMeta names the call's request, the same on every pass, so that nobody is asked twice.
 func (p *passage) requestMeta() metav1.ObjectMeta {
 	stem, seed := p.Agent, p.Key
-	if !p.local { // there, other arguments under the same key must meet the first
+	if p.attemptNumber > 0 {
+		seed = fmt.Sprint(p.ID, " ", p.attemptNumber)
+	} else if !p.local { // there, other arguments under the same key must meet the first
 		seed += "\n" + v1alpha1.CallDigest(p.Tool, p.args.Text)
 	}
 	if p.Run != nil {
@@ -32,7 +35,7 @@ func (p *passage) requestMeta() metav1.ObjectMeta {
 func (p *passage) requestSpec() v1alpha1.RequestSpec {
 	return v1alpha1.RequestSpec{
 		RunRef: p.Run, AgentRef: &v1alpha1.LocalRef{Name: p.Agent}, SessionRef: p.Session,
-		CallID: p.ID, CalledAs: p.Alias, Context: p.Context,
+		CallID: p.ID, Attempt: p.attemptNumber, CalledAs: p.Alias, Context: p.Context,
 		Origin: v1alpha1.Origin{Requester: p.Requester},
 	}
 }
@@ -40,11 +43,12 @@ func (p *passage) requestSpec() v1alpha1.RequestSpec {
 // ours reports whether the gate created a request, for this very call.
 func (p *passage) ours(request v1alpha1.Request) bool {
 	spec := request.RequestSpec()
-	if approval, ok := request.(*v1alpha1.ToolApproval); ok && (approval.Spec.Tool != p.Tool || approval.Spec.Args != p.args.Text) {
+	// The id of a call through the gateway covers its arguments, in any spelling.
+	if approval, ok := request.(*v1alpha1.ToolApproval); ok && (approval.Spec.Tool != p.Tool || (approval.Spec.Args != p.args.Text && p.attemptNumber == 0)) {
 		return false
 	}
 	sameRun := spec.RunRef == p.Run || (spec.RunRef != nil && p.Run != nil && *spec.RunRef == *p.Run)
-	return spec.CreatedBy == p.Manager && !spec.Restored && sameRun && spec.CallID == p.ID && spec.Requester.Username == p.Requester.Username
+	return p.raised(request) && sameRun && spec.CallID == p.ID && spec.Attempt == p.attemptNumber && spec.Requester.Username == p.Requester.Username
 }
 
 func (p *passage) findUnrecorded(ctx context.Context) (v1alpha1.Request, error) {
@@ -72,7 +76,7 @@ func (p *passage) raiseApproval(ctx context.Context, t *target) (v1alpha1.Reques
 		RequestSpec:   p.requestSpec(),
 	}}
 	approval.Spec.Title = display.Summary(verdict.Title, v1alpha1.MaxTitleLength)
-	approval.Spec.Details = display.Summary(strings.Join(verdict.Details, " "), longestDetails)
+	approval.Spec.Details = display.Summary(strings.TrimSpace(strings.Join(append(verdict.Details, p.note), " ")), longestDetails)
 	approval.Spec.Requirements, approval.Spec.ExpiresAfter = verdict.Requirements, verdict.ExpiresAfter
 	request, err := p.create(ctx, approval)
 	if err == nil {
@@ -81,9 +85,11 @@ func (p *passage) raiseApproval(ctx context.Context, t *target) (v1alpha1.Reques
 	return request, err
 }
 
+var errNameTaken = refuse("someone else has taken the name that it must be stored under")
+
 func (p *passage) create(ctx context.Context, request v1alpha1.Request) (v1alpha1.Request, error) {
-	if p.Ledger.Pending() >= v1alpha1.MaxPendingPerRun {
-		return nil, refuse("%d requests already wait for a person, which is the limit; make fewer calls at once", v1alpha1.MaxPendingPerRun)
+	if count, limit := p.Ledger.Pending(); count >= limit {
+		return nil, refuse("%d requests already wait for a person, which is the limit; make fewer calls at once", limit)
 	}
 	if err := p.Leading(); err != nil {
 		return nil, err
@@ -93,7 +99,7 @@ func (p *passage) create(ctx context.Context, request v1alpha1.Request) (v1alpha
 		key := client.ObjectKeyFromObject(request)
 		request = v1alpha1.NewRequest(request.Ref().Kind)
 		if err = p.Live.Get(ctx, key, request); err == nil && !p.ours(request) {
-			return nil, refuse("someone else has taken the name that its request must have")
+			return nil, errNameTaken
 		}
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) {
@@ -114,6 +120,9 @@ func (g *Gate) Fetch(ctx context.Context, namespace string, ref v1alpha1.Request
 	return actions.GetRequest(ctx, g.Live, namespace, ref)
 }
 
+// TextDeleted is the result of a call whose request was deleted.
+const TextDeleted = "This call was cancelled: its request was deleted. If it had already been approved, it may have run."
+
 // resume goes on with a call whose request is on record. No rule is consulted
 // before the request is, so a rejection stands whatever policy says now.
 func (p *passage) resume(ctx context.Context) (v1alpha1.Request, error) {
@@ -123,9 +132,8 @@ func (p *passage) resume(ctx context.Context) (v1alpha1.Request, error) {
 		return nil, err
 	}
 	if request == nil || !p.ours(request) {
-		const text = "This call was cancelled: its request was deleted. If it had already been approved, it may have run."
 		p.record(audit.Resolution, string(transcript.Cancelled), nil, p.Asked.Kind+" "+p.Asked.Name+" was deleted", true)
-		return nil, end(transcript.Cancelled, text)
+		return nil, end(transcript.Cancelled, TextDeleted)
 	}
 	p.approval, _ = request.(*v1alpha1.ToolApproval)
 	if err := p.coverForRun(ctx); err != nil {

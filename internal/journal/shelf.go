@@ -42,7 +42,7 @@ func (s *Shelf) Take(ctx context.Context, run *v1alpha1.AgentRun) (*Journal, err
 	j, ok := s.journals.Peek(run.UID)
 	s.journals.Remove(run.UID)
 	s.mu.Unlock()
-	if ok && j.segments >= run.Status.Segments {
+	if ok && j.count >= run.Status.Segments {
 		return j, nil
 	}
 	j = New(s.uncached, run)
@@ -56,8 +56,8 @@ func (s *Shelf) Put(j *Journal) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.journals.Remove(j.run.UID)
-	s.journals.Add(j.run.UID, j)
+	s.journals.Remove(j.owner.UID)
+	s.journals.Add(j.owner.UID, j)
 	for s.bytes += j.size + overhead; s.bytes > shelfBytes; {
 		s.journals.RemoveOldest()
 	}

@@ -60,7 +60,8 @@ func (h *Hub) Watch(ctx context.Context, topics ...Topic) *Watcher {
 	return w
 }
 
-func signal(pending chan struct{}) {
+// Signal leaves a signal on a channel with room for one, and never waits.
+func Signal(pending chan<- struct{}) {
 	select {
 	case pending <- struct{}{}:
 	default:
@@ -77,7 +78,7 @@ func (h *Hub) Changed(namespace string, names ...string) {
 	defer h.mu.Unlock()
 	for _, topic := range topics {
 		for w := range h.watchers[topic] {
-			signal(w.Changed)
+			Signal(w.Changed)
 		}
 	}
 }
@@ -96,7 +97,7 @@ func (h *Hub) Write(run *v1alpha1.AgentRun, turn int32, delta string) {
 	}
 	h.drafts[run.UID] = draft
 	for w := range h.watchers[Topic{run.Namespace, run.Name}] {
-		signal(w.Wrote)
+		Signal(w.Wrote)
 	}
 }
 

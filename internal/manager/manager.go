@@ -168,16 +168,18 @@ func wire(ctx context.Context, mgr ctrl.Manager, options Options, lock *lease) e
 		Hub:      hub,
 	}
 	webhooks.Register(mgr.GetWebhookServer(), &webhooks.Admitter{Client: c, Live: uncached, Manager: self.Username})
+	relay := gate.NewRelay(loop.Gate)
 	return errors.Join(
-		controller.Setup(ctx, mgr, loop),
+		controller.Setup(ctx, mgr, loop, relay),
+		mgr.Add(relay),
 		mgr.Add(auditLog),
 		mgr.Add(&controller.Auditor{Cache: mgr.GetCache(), Log: auditLog, Handover: lock.Handover}),
 		hub.Feed(ctx, mgr.GetCache()),
-		serve(ctx, mgr, options, loop),
+		serve(ctx, mgr, options, loop, relay),
 	)
 }
 
-func serve(ctx context.Context, mgr ctrl.Manager, options Options, loop *agent.Loop) error {
+func serve(ctx context.Context, mgr ctrl.Manager, options Options, loop *agent.Loop, relay *gate.Relay) error {
 	direct, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
 	if err != nil {
 		return err
@@ -188,7 +190,7 @@ func serve(ctx context.Context, mgr ctrl.Manager, options Options, loop *agent.L
 	}
 	return server.Add(ctx, mgr, server.Config{
 		Address: options.HTTPAddress, CertDir: options.HTTPCertDir,
-		Backend: access.NewBackend(loop.Gate, loop.Hub, direct), Authenticator: authenticator,
+		Backend: access.NewBackend(loop.Gate, relay, loop.Hub, direct), Authenticator: authenticator,
 		Ready: map[string]healthz.Checker{
 			"webhook": mgr.GetWebhookServer().StartedChecker(),
 			"cache": func(request *http.Request) error {

@@ -3,6 +3,7 @@ package manifest
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,4 +34,17 @@ func Apply(ctx context.Context, c client.Client, namespace string, objects ...*u
 		}
 	}
 	return nil
+}
+
+// ApplyYAML applies text in a namespace.
+func ApplyYAML(ctx context.Context, c client.Client, namespace, text string) error {
+	documents, err := Split("the manifests", strings.NewReader(text))
+	if err != nil {
+		return err
+	}
+	objects, err := Objects(documents)
+	if err != nil {
+		return err
+	}
+	return Apply(ctx, c, namespace, objects...)
 }

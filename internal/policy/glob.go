@@ -33,8 +33,8 @@ func MatchAny(globs []string, name string) bool {
 func Unmatched(globs, names []string) []string {
 	var unmatched []string
 	for _, source := range slices.Compact(slices.Sorted(slices.Values(globs))) {
-		// Nothing lists the tools that callers run themselves.
-		if !strings.HasPrefix(source, v1alpha1.LocalServer+".") && !slices.ContainsFunc(names, compileGlob(source).match) {
+		// No server lists sub-agents, or the tools that callers run themselves.
+		if server, _ := v1alpha1.SplitTool(source); server != v1alpha1.LocalServer && server != v1alpha1.AgentServer && !slices.ContainsFunc(names, compileGlob(source).match) {
 			unmatched = append(unmatched, source)
 		}
 	}

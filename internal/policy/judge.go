@@ -74,7 +74,7 @@ func (b *Rulebook) Judge(call Call) Verdict {
 	own, untrusted, enforced := evaluate(b.own, vars), evaluate(b.untrusted, vars), evaluate(b.enforced, &policyVars)
 
 	j := judgement{book: b, Verdict: Verdict{
-		Action: Run, Effect: b.effect, Retry: b.retry, requester: call.Requester, agent: b.sources.Agent,
+		Action: Run, Effect: b.effect, Retry: b.retry, requester: call.Requester, fallback: Fallback(b.sources.Agent, b.sources.Ancestors),
 	}}
 	ownExpiry := first(matchedRules(own), func(r *rule) v1alpha1.Duration { return r.ExpiresAfter })
 	j.ownExpiry, j.ExpiresAfter = ownExpiry.Or(v1alpha1.DefaultExpiry), ownExpiry
@@ -89,6 +89,7 @@ func (b *Rulebook) Judge(call Call) Verdict {
 		j.applyDefault(own)
 	}
 	j.noteAudited(evaluate(b.audited, &policyVars))
+	enforced = append(enforced, j.applyInherited(policyVars)...)
 	if j.Action != Deny {
 		j.describe(slices.Concat(own, untrusted), enforced, vars, &policyVars)
 	}
@@ -153,6 +154,35 @@ func (j *judgement) tighten(m match, vars *variables) {
 	}
 }
 
+// applyInherited holds a sub-agent's call as policies would if each agent above it made the call. It gives the rules that bind.
+func (j *judgement) applyInherited(vars variables) (binding []match) {
+	ancestors := j.book.sources.Ancestors
+	defer func(own *v1alpha1.Approvers) { j.fallback = own }(j.fallback)
+	for i, ancestor := range ancestors {
+		agent := ancestor.Agent
+		vars.agent = celObject{Name: agent.Name, Namespace: agent.Namespace, Labels: agent.Labels}
+		vars.run = celObject{Name: ancestor.RunName, Namespace: agent.Namespace, Labels: ancestor.RunLabels}
+		j.fallback = Fallback(agent, ancestors[i+1:])
+		for _, m := range evaluate(j.book.inherited[i].enforced, &vars) {
+			if m.binds() {
+				j.tighten(m, &vars)
+				binding = append(binding, m)
+			}
+		}
+		j.noteAudited(evaluate(j.book.inherited[i].audited, &vars))
+	}
+	return binding
+}
+
+// Fallback gives an agent's fallback approvers, or else those of the nearest agent above it.
+func Fallback(agent *v1alpha1.Agent, ancestors []Ancestor) *v1alpha1.Approvers {
+	fallback := agent.Spec.FallbackApprovers
+	for _, ancestor := range ancestors {
+		fallback = cmp.Or(fallback, ancestor.Agent.Spec.FallbackApprovers)
+	}
+	return fallback
+}
+
 func (j *judgement) applyDefault(own []match) {
 	spared := slices.IndexFunc(own, func(m match) bool {
 		return m.names(j.book.tool) && m.Approval.Holds() && !m.binds()
@@ -173,11 +203,13 @@ func (j *judgement) noteAudited(audited []match) {
 		step := Step{Rule: m.name, Outcome: "audit only: " + m.why()}
 		if m.binds() && m.Approval != "" {
 			would := Step{m.name, "would deny", Deny}
-			requirement, err := decision.Require(m.source, m.Approval, m.Approvers, j.requester, j.agent.Spec.FallbackApprovers)
+			requirement, err := decision.Require(m.source, m.Approval, m.Approvers, j.requester, j.fallback)
 			if m.Approval.Holds() && err == nil {
 				would = Step{m.name, "would hold for " + decision.Describe(requirement), Hold}
 			}
-			j.WouldHold = append(j.WouldHold, would)
+			if !slices.Contains(j.WouldHold, would) {
+				j.WouldHold = append(j.WouldHold, would)
+			}
 			step.Outcome += ": " + would.Outcome
 		}
 		j.Steps = append(j.Steps, step)

@@ -67,6 +67,15 @@ type Sources struct {
 	// Policies may hold any policy; those that do not bind Agent are passed over.
 	Policies        []Policy
 	NamespaceLabels map[string]string
+	// Ancestors are the agents above a sub-agent, nearest first.
+	Ancestors []Ancestor
+}
+
+// Ancestor is an agent whose run has led to a sub-agent's.
+type Ancestor struct {
+	Agent     *v1alpha1.Agent
+	RunName   string
+	RunLabels map[string]string
 }
 
 // For narrows the sources to one tool.
@@ -82,13 +91,18 @@ type Rulebook struct {
 	// own are the Agent's rules, the ToolServer's, and the tool's if it is trusted.
 	own []*rule
 	// untrusted is the tool's rule when it can only add caution.
-	untrusted         []*rule
-	enforced, audited []*rule
+	untrusted []*rule
+	imposed
+	// inherited has an entry for each of sources.Ancestors.
+	inherited []imposed
 	// effect is the agent's own view. policyEffect is Read only if the
 	// ToolServer says so too, or an Agent could slip a policy on writes.
 	effect, policyEffect v1alpha1.Effect
 	retry                v1alpha1.Retry
 }
+
+// imposed are the rules of the policies that select one agent.
+type imposed struct{ enforced, audited []*rule }
 
 // Compiler opens rulebooks. It compiles each version of an object once.
 type Compiler struct{ compiled *lru.Cache[version, []*rule] }
@@ -167,28 +181,33 @@ func (c *Compiler) Open(s Sources) (*Rulebook, error) {
 	if b.policyEffect = b.effect; b.effect == v1alpha1.EffectRead {
 		b.policyEffect = cmp.Or(first(serverRules, ruleEffect), hints.Effect)
 	}
-	return b, c.addPolicies(b)
+	b.inherited = make([]imposed, len(s.Ancestors))
+	for i, ancestor := range s.Ancestors {
+		if b.inherited[i], err = c.imposedOn(ancestor.Agent, s, b.tool); err != nil {
+			return nil, err
+		}
+	}
+	b.imposed, err = c.imposedOn(s.Agent, s, b.tool)
+	return b, err
 }
 
-func (c *Compiler) addPolicies(b *Rulebook) error {
-	s := b.sources
+func (c *Compiler) imposedOn(agent *v1alpha1.Agent, s Sources, tool string) (b imposed, err error) {
 	for _, p := range s.Policies {
-		if !p.Covers(s.Agent.Namespace, s.NamespaceLabels) || !p.Selects(s.Agent) {
+		if !p.Covers(s.Agent.Namespace, s.NamespaceLabels) || !p.Selects(agent) {
 			continue
 		}
-		var err error
 		if p.Spec.Enforcement == v1alpha1.Audit {
 			// A broken policy that only reports must not stop calls. Its status shows the fault.
-			b.audited, _ = c.fitting(b.audited, p.Kind, p.Meta, p.Spec.Rules, b.tool)
-		} else if b.enforced, err = c.fitting(b.enforced, p.Kind, p.Meta, p.Spec.Rules, b.tool); err != nil {
-			return err
+			b.audited, _ = c.fitting(b.audited, p.Kind, p.Meta, p.Spec.Rules, tool)
+		} else if b.enforced, err = c.fitting(b.enforced, p.Kind, p.Meta, p.Spec.Rules, tool); err != nil {
+			return b, err
 		}
 	}
 	// Cluster policies first, then by name, so that the order of arrival never shows.
 	order := func(a, b *rule) int { return cmp.Or(cmp.Compare(b.kind, a.kind), cmp.Compare(a.source, b.source)) }
 	slices.SortStableFunc(b.enforced, order)
 	slices.SortStableFunc(b.audited, order)
-	return nil
+	return b, nil
 }
 
 func ruleEffect(r *rule) v1alpha1.Effect { return r.Effect }
@@ -207,7 +226,11 @@ func first[T comparable](rules []*rule, get func(*rule) T) T {
 // Redact names the arguments to mask. No `when` is asked: a secret stays one in every call.
 func (b *Rulebook) Redact() []string {
 	var names []string
-	for _, r := range slices.Concat(b.own, b.untrusted, b.enforced, b.audited) {
+	rules := slices.Concat(b.own, b.untrusted, b.enforced, b.audited)
+	for _, above := range b.inherited {
+		rules = slices.Concat(rules, above.enforced, above.audited)
+	}
+	for _, r := range rules {
 		names = append(names, r.Redact...)
 	}
 	slices.Sort(names)

@@ -32,7 +32,11 @@ func CheckAgent(agent *v1alpha1.Agent) field.ErrorList {
 	p := problems{errs}
 	for i, ref := range spec.ToolServerRefs {
 		p.checkGlobs(specPath.Child("toolServerRefs").Index(i).Child("tools"), ref.Tools)
+		p.forbid(ref.Name == v1alpha1.AgentServer && len(spec.AgentRefs) > 0, specPath.Child("toolServerRefs").Index(i),
+			"with agentRefs, agent.<name> is a sub-agent; give the ToolServer another name")
 	}
+	p.check(specPath.Child("gateway", "hold"), string(spec.Gateway.Hold), spec.Gateway.Hold.Check(longestTimeout))
+	oneOf(&p, specPath.Child("gateway", "execute"), spec.Gateway.Execute, v1alpha1.ExecuteWithCaller, v1alpha1.ExecuteOnApproval)
 	if spec.FallbackApprovers != nil {
 		p.add(CheckApprovers(specPath.Child("fallbackApprovers"), *spec.FallbackApprovers))
 	}

@@ -60,7 +60,8 @@ type Verdict struct {
 	Forbidden bool `json:"-"`
 
 	requester v1alpha1.Identity
-	agent     *v1alpha1.Agent
+	// fallback stands in for a requester that is a service account.
+	fallback *v1alpha1.Approvers
 	// ownExpiry is the agent's own, which also stands for holds that set none.
 	ownExpiry time.Duration
 }
@@ -69,7 +70,7 @@ type Verdict struct {
 func (v *Verdict) Causes() []string {
 	var causes []string
 	for _, step := range v.Steps {
-		if step.Action == v.Action {
+		if step.Action == v.Action && !slices.Contains(causes, step.Rule) {
 			causes = append(causes, step.Rule)
 		}
 	}
@@ -87,7 +88,7 @@ func (v *Verdict) HoldForHook(reason, rejectMessage string) {
 
 // HoldAsRepeat makes sure that a person sees a call which may already have acted.
 func (v *Verdict) HoldAsRepeat() {
-	v.Details = append(v.Details, "An identical call earlier in this run ended with an unknown outcome. "+
+	v.Details = append(v.Details, "An earlier identical call ended with an unknown outcome. "+
 		"It may already have acted: check before you approve this one.")
 	for i := range v.Requirements {
 		v.Requirements[i].Approval = v1alpha1.ApprovalAlways
@@ -107,7 +108,7 @@ type demand struct {
 }
 
 func (v *Verdict) hold(d demand, why string) {
-	requirement, err := decision.Require(d.source, d.approval, d.approvers, v.requester, v.agent.Spec.FallbackApprovers)
+	requirement, err := decision.Require(d.source, d.approval, d.approvers, v.requester, v.fallback)
 	if err == nil {
 		v.addRequirement(requirement)
 		err = decision.Decidable(v.Requirements, v.requester)

@@ -117,6 +117,10 @@ func (w *World) Sources(namespace, agentName, toolName string, listed []ListedTo
 	if serverName == v1alpha1.LocalServer && tools.ValidName(ownName) {
 		return w.sources(agent).For(registry.Local(agent.Namespace, ownName)), nil
 	}
+	if registry.HasSubAgent(agent, toolName) {
+		offer := registry.AsTool(agent.Namespace, ownName, "")
+		return w.sources(agent).For(offer.Server, offer.Tool), nil
+	}
 	if !policy.Offers(agent, serverName, ownName) || ownName == "" {
 		return policy.Sources{}, fmt.Errorf("Agent %s has no tool %s; write it as <server>.<tool>, and check the Agent's toolServerRefs", //nolint:staticcheck // a kind
 			agent.Name, toolName)

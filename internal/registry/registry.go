@@ -3,9 +3,11 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -65,9 +67,40 @@ func Ready(server *v1alpha1.ToolServer) error {
 
 // Local stands in for the server and the entry of a tool that its caller runs. It takes any object.
 func Local(namespace, tool string) (*v1alpha1.ToolServer, *v1alpha1.Tool) {
-	server := &v1alpha1.ToolServer{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: v1alpha1.LocalServer}}
+	return standIn(namespace, v1alpha1.LocalServer), &v1alpha1.Tool{Name: tool, InputSchema: `{"type":"object"}`}
+}
+
+func standIn(namespace, name string) *v1alpha1.ToolServer {
+	server := &v1alpha1.ToolServer{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	server.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}}
-	return server, &v1alpha1.Tool{Name: tool, InputSchema: `{"type":"object"}`}
+	return server
+}
+
+// HasSubAgent reports whether a tool's full name is that of one of an agent's sub-agents.
+func HasSubAgent(agent *v1alpha1.Agent, tool string) bool {
+	server, name := v1alpha1.SplitTool(tool)
+	return server == v1alpha1.AgentServer && slices.ContainsFunc(agent.Spec.AgentRefs, func(ref v1alpha1.AgentRef) bool { return ref.Name == name })
+}
+
+// SubAgent reads an Agent as a tool. One that is missing is trouble.
+func SubAgent(ctx context.Context, reader client.Reader, namespace, name string) (Offer, error) {
+	var agent v1alpha1.Agent
+	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &agent, client.UnsafeDisableDeepCopy)
+	if apierrors.IsNotFound(err) {
+		err = trouble.New("SubAgentNotFound", "Agent %s does not exist in namespace %s; create it, or take it out of agentRefs", name, namespace)
+	}
+	return AsTool(namespace, name, agent.Spec.Description), err
+}
+
+// AsTool offers an agent to another. The call is a read, since each of the sub-agent's own calls is judged in its turn.
+func AsTool(namespace, name, description string) Offer {
+	server := standIn(namespace, v1alpha1.AgentServer)
+	server.Spec.TrustAnnotations = true
+	return Offer{server, &v1alpha1.Tool{
+		Name: name, ReadOnlyHint: true, Description: strings.TrimSpace("Hand a task to the agent " + name + ", and wait for its answer. " + description),
+		InputSchema: `{"type":"object","required":["input"],"properties":{"input":{"type":"string","minLength":1,` +
+			`"description":"The whole task. The agent sees nothing else of this conversation."}}}`,
+	}}
 }
 
 // Offer is a tool that an agent has.
@@ -79,9 +112,19 @@ type Offer struct {
 // Name is the tool's full name.
 func (o Offer) Name() string { return v1alpha1.JoinTool(o.Server.Name, o.Tool.Name) }
 
-// Offers lists an agent's tools. With an error, which is for the first server
-// that is missing or not ready, it still lists all that are known.
-func Offers(ctx context.Context, reader client.Reader, agent *v1alpha1.Agent) (offers []Offer, firstErr error) {
+// Offers lists an agent's tools, and then its sub-agents. With an error, which is for
+// the first that is missing or not ready, it still lists all that are known.
+func Offers(ctx context.Context, reader client.Reader, agent *v1alpha1.Agent) ([]Offer, error) {
+	offers, firstErr := ServersOffers(ctx, reader, agent)
+	for _, ref := range agent.Spec.AgentRefs {
+		offer, err := SubAgent(ctx, reader, agent.Namespace, ref.Name)
+		offers, firstErr = append(offers, offer), cmp.Or(firstErr, err)
+	}
+	return offers, firstErr
+}
+
+// ServersOffers is Offers without the sub-agents.
+func ServersOffers(ctx context.Context, reader client.Reader, agent *v1alpha1.Agent) (offers []Offer, firstErr error) {
 	for _, ref := range agent.Spec.ToolServerRefs {
 		server, err := Server(ctx, reader, agent.Namespace, ref.Name)
 		if err == nil {
@@ -126,18 +169,25 @@ func Entries(ctx context.Context, reader client.Reader, rules *policy.Compiler, 
 		return nil, err
 	}
 	offers, problem := Offers(ctx, reader, agent)
-	var entries []Entry
-	for i, tool := range ToolsOf(agent, offers) {
-		entry := Entry{Tool: tool}
-		if i < len(offers) {
-			entry.Offer = offers[i]
-			if entry.Book, err = rules.Open(sources.For(offers[i].Server, offers[i].Tool)); err != nil {
-				return nil, err
-			}
+	entries := Named(agent, offers)
+	for i, offer := range offers {
+		if entries[i].Book, err = rules.Open(sources.For(offer.Server, offer.Tool)); err != nil {
+			return nil, err
 		}
-		entries = append(entries, entry)
 	}
 	return entries, problem
+}
+
+// Named is Entries without the rules.
+func Named(agent *v1alpha1.Agent, offers []Offer) []Entry {
+	tools := ToolsOf(agent, offers)
+	entries := make([]Entry, len(tools))
+	for i, tool := range tools {
+		if entries[i].Tool = tool; i < len(offers) {
+			entries[i].Offer = offers[i]
+		}
+	}
+	return entries
 }
 
 // Guard sums up the rules on the tool.

@@ -1,4 +1,4 @@
-// Package server is the manager's one HTTP port: probes, the API and the console.
+// Package server is the manager's one HTTP port: probes, the API, the gateway and the console.
 package server
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/server/api"
 	"github.com/holdpoint/holdpoint/internal/server/auth"
 	"github.com/holdpoint/holdpoint/internal/server/console"
+	"github.com/holdpoint/holdpoint/internal/server/gateway"
 )
 
 const maxBodyBytes = 2 << 20
@@ -57,6 +58,7 @@ func handler(running context.Context, config Config) http.Handler {
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.Handle("GET /readyz", http.StripPrefix("/readyz", &healthz.Handler{Checks: config.Ready}))
 	mux.Handle("/api/", api.Handler(running, config.Backend, config.Authenticator))
+	mux.Handle(gateway.Pattern, gateway.Handler(running, config.Backend, config.Authenticator))
 	mux.Handle("/", console.Handler(running, config.Backend, config.Authenticator))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/egress"
+	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
@@ -66,12 +67,17 @@ const (
 type Reply struct {
 	Fate Fate
 	Text string
+	// MCP is the server's whole answer, for a call that was made to be passed on. With it, a success has no Text.
+	MCP *transcript.MCPResult
 	// structured is what outputSchema describes.
 	structured string
 }
 
 // Prepared is a tool that is ready to be called: its Secrets are read and its session is open.
 type Prepared struct {
+	// PassOn asks for the answer as an MCP client is to get it, and not as text.
+	PassOn bool
+
 	server   *v1alpha1.ToolServer
 	tool     *v1alpha1.Tool
 	endpoint *egress.Endpoint
@@ -132,13 +138,31 @@ func (p *Prepared) Call(ctx context.Context, args, idempotencyKey string) Reply 
 		}
 		return reply
 	}
-	if len(reply.Text) > v1alpha1.MaxResultBytes {
-		return tooLarge
-	}
+	return p.check(reply)
+}
+
+func (p *Prepared) check(reply Reply) Reply {
 	if reply.Fate == Succeeded && p.tool.OutputSchema != "" {
 		if err := validateText(p.tool.OutputSchema, cmp.Or(reply.structured, "null")); err != nil {
 			reply = Reply{Fate: Failed, Text: "The tool ran, but its result does not fit its outputSchema: " + err.Error()}
+		} else if p.PassOn && reply.MCP == nil {
+			reply.MCP = transcript.TextResult(reply.Text, false)
+			reply.MCP.StructuredContent, reply.Text = []byte(reply.structured), ""
 		}
+	}
+	if whole := reply.MCP; whole != nil {
+		if p.PassOn && tooLargeToPass(whole) {
+			return tooLarge
+		}
+		if !p.PassOn || !fitToPass(whole, p.endpoint) {
+			reply.MCP = nil
+		}
+		if reply.MCP == nil || reply.Fate != Succeeded {
+			reply.Text = textOf(whole)
+		}
+	}
+	if len(reply.Text) > v1alpha1.MaxResultBytes {
+		return tooLarge
 	}
 	reply.Text = p.endpoint.Scrub(strings.ToValidUTF8(reply.Text, "\ufffd"))
 	return reply

@@ -1,20 +1,24 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/egress"
+	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 	"github.com/holdpoint/holdpoint/internal/version"
 )
@@ -133,40 +137,45 @@ func (l *link) list(ctx context.Context) (listed []v1alpha1.Tool, err error) {
 
 func (l *link) listOn(ctx context.Context, session *mcp.ClientSession) ([]v1alpha1.Tool, error) {
 	var listed []v1alpha1.Tool
-	for tool, err := range session.Tools(ctx, nil) {
+	for cursor := ""; ; {
+		watched, exchange := observe(ctx, "")
+		page, err := session.ListTools(watched, &mcp.ListToolsParams{Cursor: cursor})
 		if err != nil {
 			return nil, err
 		}
-		if len(listed) == v1alpha1.MaxTools {
+		for _, tool := range cmp.Or(exchange.observed().Result, &wireResult{}).Tools {
+			if tool.Kind() == '{' && tool.Format(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) == nil {
+				listed = append(listed, entryOf(gjson.Parse(l.endpoint.Load().Scrub(string(tool)))))
+			}
+		}
+		if len(listed) > v1alpha1.MaxTools {
 			return nil, trouble.New("TooManyTools", "the server lists more than the limit of %d tools; have it serve fewer", v1alpha1.MaxTools)
 		}
-		if tool == nil {
-			continue
+		if cursor = page.NextCursor; cursor == "" {
+			l.lastOK.Store(new(time.Now()))
+			return listed, nil
 		}
-		scrub := l.endpoint.Load().Scrub
-		entry := v1alpha1.Tool{
-			Name: scrub(tool.Name), Description: scrub(tool.Description), DeclaredRule: scrub(reencode(tool.Meta[MetaRule])),
-			InputSchema: scrub(reencode(tool.InputSchema)), OutputSchema: scrub(reencode(tool.OutputSchema)),
-		}
-		if hints := tool.Annotations; hints != nil {
-			entry.ReadOnlyHint, entry.IdempotentHint = hints.ReadOnlyHint, hints.IdempotentHint
-		}
-		listed = append(listed, entry)
 	}
-	l.lastOK.Store(new(time.Now()))
-	return listed, nil
 }
 
-// reencode gives back as text, with sorted keys, what the SDK decoded from JSON.
-func reencode(decoded any) string {
-	if decoded == nil {
+// entryOf reads a tool from the wire, since the SDK rounds large integers and reorders a schema's keys.
+func entryOf(tool gjson.Result) v1alpha1.Tool {
+	present := func(path string) string {
+		if value := tool.Get(path); value.Type != gjson.Null {
+			return value.Raw
+		}
 		return ""
 	}
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(decoded) // it came from JSON
-	return strings.TrimSpace(text.String())
+	rule := "_meta." + gjson.Escape(MetaRule)
+	entry := v1alpha1.Tool{
+		Name: tool.Get("name").Str, Description: tool.Get("description").Str, DeclaredRule: present(rule),
+		InputSchema: present("inputSchema"), OutputSchema: present("outputSchema"),
+		ReadOnlyHint: tool.Get("annotations.readOnlyHint").Bool(), IdempotentHint: tool.Get("annotations.idempotentHint").Bool(),
+	}
+	if extras, _ := sjson.Delete(tool.Get("{title,annotations,icons,_meta}").Raw, rule); extras != "{}" { // the path is sound
+		entry.Extras = extras
+	}
+	return entry
 }
 
 func (l *link) prepare(ctx context.Context, tool string) (func(ctx context.Context, args, key string) (Reply, error), error) {
@@ -189,74 +198,30 @@ func (l *link) prepare(ctx context.Context, tool string) (func(ctx context.Conte
 
 func (l *link) call(ctx context.Context, session *mcp.ClientSession, tool, args, key string) (Reply, error) {
 	ctx, exchange := observe(ctx, args)
-	result, err := session.CallTool(ctx, &mcp.CallToolParams{
+	_, err := session.CallTool(ctx, &mcp.CallToolParams{
 		Name: tool, Arguments: json.RawMessage(args), Meta: mcp.Meta{MetaIdempotencyKey: key},
 	})
-	if err == nil {
+	answer := exchange.observed()
+	if err == nil && answer.Result != nil {
 		l.lastOK.Store(new(time.Now()))
-		return replyOf(result, exchange), nil
+		return replyOf(answer.Result), nil
 	}
-	status, answer := exchange.answer()
+	status := answer.status
 	if status == http.StatusNotFound && session.ID() != "" {
 		l.drop(session)
 		return Reply{Fate: NotSent, Text: "the server had ended the MCP session"}, nil
 	}
 	if answer.Error != nil && !fromProxy(status) {
-		return Reply{Fate: Failed, Text: fmt.Sprintf("MCP error %d: %s", answer.Error.Code, answer.Error.Message)}, nil
+		return Reply{Fate: Failed, MCP: &transcript.MCPResult{Error: (*transcript.MCPError)(answer.Error)}}, nil
 	}
 	if !errors.Is(ctx.Err(), context.Canceled) {
 		l.drop(session)
 	}
 	switch {
-	case exchange.overflowed():
+	case answer.overflowed:
 		return tooLarge, nil
 	case status >= http.StatusMultipleChoices && status < http.StatusInternalServerError:
 		return Reply{Fate: Failed, Text: fmt.Sprintf("HTTP %d %s", status, http.StatusText(status))}, nil
 	}
-	return Reply{}, err
-}
-
-func replyOf(result *mcp.CallToolResult, exchange *exchange) Reply {
-	if result.NeedsInput() {
-		return Reply{Fate: Failed, Text: "The tool asked for more input in the middle of the call, which an approved call cannot give."}
-	}
-	reply := Reply{Fate: Succeeded}
-	if result.IsError {
-		reply.Fate = Failed
-	}
-	if result.StructuredContent != nil {
-		// From the wire, since the SDK has rounded large integers.
-		if _, answer := exchange.answer(); answer.Result.StructuredContent != nil {
-			reply.structured = string(answer.Result.StructuredContent)
-		} else {
-			reply.structured = reencode(result.StructuredContent)
-		}
-	}
-	var parts []string
-	for _, content := range result.Content {
-		parts = append(parts, contentText(content))
-	}
-	if reply.Text = strings.Join(parts, "\n"); reply.Text == "" {
-		reply.Text = reply.structured
-	}
-	return reply
-}
-
-// contentText says what a part was when it cannot be given as text.
-func contentText(content mcp.Content) string {
-	switch content := content.(type) {
-	case *mcp.TextContent:
-		return content.Text
-	case *mcp.ResourceLink:
-		return fmt.Sprintf("[link to %s]", content.URI)
-	case *mcp.EmbeddedResource:
-		if content.Resource != nil && content.Resource.Text != "" {
-			return content.Resource.Text
-		}
-	case *mcp.ImageContent:
-		return fmt.Sprintf("[%s of %d bytes, not shown]", content.MIMEType, len(content.Data))
-	case *mcp.AudioContent:
-		return fmt.Sprintf("[%s of %d bytes, not shown]", content.MIMEType, len(content.Data))
-	}
-	return "[binary content, not shown]"
+	return Reply{}, cmp.Or(err, errors.New("its answer is not a tool's result"))
 }

@@ -1,32 +1,55 @@
 package tools
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/tidwall/sjson"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/egress"
+	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
 // maxWireBytes allows for a result that is sent twice, as text and as structure, and escaped.
 const maxWireBytes = 6 * v1alpha1.MaxResultBytes
 
-// exchange is the HTTP side of one tools/call. The SDK hides three things that
-// the gate's promises need: the exact bytes out, the status, and the exact bytes in.
+// exchange is the HTTP side of one tools/call or tools/list. The SDK hides three things
+// that the gate's promises need: the exact bytes out, the status, and the exact bytes in.
 type exchange struct {
+	// args is empty for a list.
 	args string
 
 	mu      sync.Mutex
 	started bool
-	status  int
-	body    bytes.Buffer
+	seen    observed
+}
+
+// observed is what came back.
+type observed struct {
+	status     int
+	overflowed bool
+	ID         jsontext.Value `json:"id"`
+	Result     *wireResult    `json:"result"`
+	Error      *jsonrpc.Error `json:"error"`
+}
+
+type wireResult struct {
+	transcript.MCPResult
+	ResultType string           `json:"resultType"`
+	Tools      []jsontext.Value `json:"tools"`
 }
 
 type exchangeKey struct{}
@@ -36,64 +59,50 @@ func observe(ctx context.Context, args string) (context.Context, *exchange) {
 	return context.WithValue(ctx, exchangeKey{}, e), e
 }
 
-// RoundTrip implements http.RoundTripper for the link's session.
-func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := l.send(request)
-	if err != nil || request.Method != http.MethodPost {
-		return response, err
-	}
-	return isolate(response)
-}
-
-// isolate turns a reply that the SDK cannot use into an error for that request
-// alone. Given the reply, it would fail the session, and with it the calls of other runs.
-func isolate(response *http.Response) (*http.Response, error) {
-	accepted := response.StatusCode < http.StatusMultipleChoices
-	if accepted && !strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") {
-		return response, nil
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxWireBytes))
-	if err != nil {
-		return nil, err
-	}
-	message, _ := jsonrpc.DecodeMessage(body)
-	answer, isAnswer := message.(*jsonrpc.Response)
-	switch {
-	case !accepted && (!isAnswer || answer.Error == nil):
-		return nil, errors.New("HTTP " + response.Status)
-	case accepted && !isAnswer && response.StatusCode == http.StatusOK && len(body) > 0:
-		return nil, errors.New("its answer is not JSON-RPC")
-	}
-	response.Body = io.NopCloser(bytes.NewReader(body))
-	return response, nil
-}
-
-func (l *link) send(request *http.Request) (*http.Response, error) {
-	endpoint := l.endpoint.Load()
-	e, ok := request.Context().Value(exchangeKey{}).(*exchange)
-	if !ok || !e.start() {
-		return endpoint.RoundTrip(request)
-	}
-	request, err := e.restoreArgs(request)
-	if err != nil {
-		return nil, err
-	}
-	response, err := endpoint.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
+func (e *exchange) observed() observed {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.status = response.StatusCode
-	response.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.TeeReader(response.Body, e), response.Body}
+	return e.seen
+}
+
+func (e *exchange) note(change func(*observed)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	change(&e.seen)
+}
+
+// RoundTrip implements http.RoundTripper for the link's session. A reply that the SDK cannot
+// use is an error for that request alone: given it, the SDK would fail the calls of other runs too.
+func (l *link) RoundTrip(request *http.Request) (response *http.Response, err error) {
+	e, ok := request.Context().Value(exchangeKey{}).(*exchange)
+	if !ok {
+		e = &exchange{}
+	}
+	first := e.start()
+	if first && e.args != "" {
+		if request, err = e.restoreArgs(request); err != nil {
+			return nil, err
+		}
+	}
+	if response, err = l.endpoint.Load().RoundTrip(request); err != nil {
+		return nil, err
+	}
+	if first {
+		e.note(func(o *observed) { o.status = response.StatusCode })
+	}
+	response.Body = http.MaxBytesReader(nil, response.Body, maxWireBytes)
+	switch accepted, kind := response.StatusCode < http.StatusMultipleChoices, response.Header.Get("Content-Type"); {
+	case accepted && strings.HasPrefix(kind, "text/event-stream"):
+		response.Body = &events{exchange: e, Closer: response.Body, lines: bufio.NewReaderSize(response.Body, 16<<10)}
+	case request.Method == http.MethodPost && (!accepted || strings.HasPrefix(kind, "application/json")):
+		if err := e.takeBody(response); err != nil {
+			return nil, err
+		}
+	}
 	return response, nil
 }
 
-// start is true for the call itself. Later requests under its context cancel or resume it.
+// start is true for the request itself. Later ones under its context cancel or resume it.
 func (e *exchange) start() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -119,37 +128,92 @@ func (e *exchange) restoreArgs(request *http.Request) (*http.Request, error) {
 	return request, nil
 }
 
-func (e *exchange) Write(data []byte) (int, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.body.Write(data)
-}
-
-func (e *exchange) overflowed() bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.body.Len() >= maxWireBytes
-}
-
-type wireAnswer struct {
-	Result struct {
-		StructuredContent json.RawMessage `json:"structuredContent"`
-	} `json:"result"`
-	Error *jsonrpc.Error `json:"error"`
-}
-
-// answer finds the JSON-RPC response in a JSON body or a stream of events.
-func (e *exchange) answer() (int, wireAnswer) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	var answer wireAnswer
-	if json.Unmarshal(e.body.Bytes(), &answer) == nil {
-		return e.status, answer
+func (e *exchange) takeBody(response *http.Response) error {
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return e.failed(err)
 	}
-	for line := range bytes.Lines(e.body.Bytes()) {
-		if data, ok := bytes.CutPrefix(line, []byte("data:")); ok {
-			_ = json.Unmarshal(data, &answer) // other events set neither field
+	body = e.take(body)
+	message, _ := jsonrpc.DecodeMessage(body)
+	answer, isAnswer := message.(*jsonrpc.Response)
+	switch {
+	case response.StatusCode >= http.StatusMultipleChoices && (!isAnswer || answer.Error == nil):
+		return errors.New("HTTP " + response.Status)
+	case !isAnswer && response.StatusCode == http.StatusOK && len(body) > 0:
+		return errors.New("its answer is not JSON-RPC")
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return nil
+}
+
+func (e *exchange) failed(err error) error {
+	if egress.TooLarge(err) {
+		e.note(func(o *observed) { o.overflowed = true })
+	}
+	return err
+}
+
+// take keeps a message if it is the answer, and gives what the SDK is to see in its place.
+func (e *exchange) take(message []byte) []byte {
+	var answer observed
+	if jsonv2.Unmarshal(message, &answer, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil ||
+		(answer.Result == nil && answer.Error == nil) {
+		return message
+	}
+	e.note(func(o *observed) { o.Result, o.Error = answer.Result, answer.Error })
+	switch {
+	case answer.Error != nil:
+	case e.args != "": // decoding it again would take longer than all else that the gateway does
+		message = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{"content":[]}}`, answer.ID)
+	default: // or the SDK would answer the next list from its own cache
+		message, _ = sjson.DeleteBytes(message, "result.ttlMs") // the path is sound
+	}
+	return message
+}
+
+// events passes on a stream of server-sent events, each as take leaves it, and none that is malformed.
+type events struct {
+	io.Closer
+	exchange *exchange
+	lines    *bufio.Reader
+	ready    bytes.Buffer
+	err      error
+}
+
+func (s *events) Read(into []byte) (int, error) {
+	for s.ready.Len() == 0 {
+		if s.err != nil {
+			return 0, s.exchange.failed(s.err)
+		}
+		s.next()
+	}
+	return s.ready.Read(into)
+}
+
+func (s *events) next() {
+	var data [][]byte
+	isMessage := true
+	for s.err == nil {
+		var line []byte
+		line, s.err = s.lines.ReadBytes('\n')
+		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 {
+			break
+		}
+		switch field, value, _ := bytes.Cut(line, []byte(":")); string(field) {
+		case "data":
+			data = append(data, value)
+		case "event":
+			isMessage = cmp.Or(string(bytes.TrimSpace(value)), "message") == "message"
+		case "id", "retry":
+			fmt.Fprintf(&s.ready, "%s:%s\n", field, value)
 		}
 	}
-	return e.status, answer
+	if isMessage && len(data) > 0 {
+		message := s.exchange.take(bytes.Join(data, []byte(" ")))
+		if _, err := jsonrpc.DecodeMessage(message); err == nil {
+			fmt.Fprintf(&s.ready, "data:%s\n", message)
+		}
+	}
+	s.ready.WriteByte('\n')
 }

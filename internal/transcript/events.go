@@ -19,6 +19,8 @@ type Snapshot struct {
 	Conversation *Conversation
 	// Requests are the approvals and questions of the run's calls. A deleted one is nil.
 	Requests map[types.UID]v1alpha1.Request
+	// Children are the runs of sub-agents. Their requests are in Requests too.
+	Children map[types.UID]Snapshot
 	Draft    Draft
 }
 
@@ -130,16 +132,25 @@ type Event struct {
 	Turn    *Turn
 	Step    *Step
 	Request v1alpha1.Request
+	// Child is set for a request of a sub-agent's. Position, Turn and Step are then that run's.
+	Child *v1alpha1.AgentRun
 }
 
 // EventKey is the same for the same event in every later snapshot.
 type EventKey struct {
 	Kind     EventKind
 	Position Position
+	Child    types.UID
 }
 
 // Key identifies the event.
-func (e Event) Key() EventKey { return EventKey{e.Kind, e.Position} }
+func (e Event) Key() EventKey {
+	key := EventKey{Kind: e.Kind, Position: e.Position}
+	if e.Child != nil {
+		key.Child = e.Child.UID
+	}
+	return key
+}
 
 // Events tells the run so far. A later snapshot gives the same events and then
 // more, so it stops at the first thing that is still open.
@@ -213,6 +224,7 @@ func (t *teller) calls(turn *Turn) (whole, open bool) {
 			}
 			add(Resolved, step)
 		}
+		t.childsRequests(step)
 		switch {
 		case step.Result != nil:
 			add(Returned, step)
@@ -223,6 +235,20 @@ func (t *teller) calls(turn *Turn) (whole, open bool) {
 		}
 	}
 	return whole, false
+}
+
+// childsRequests tells whom a call's sub-agent has waited for.
+func (t *teller) childsRequests(step *Step) {
+	if step.Claim == nil || step.Claim.Child == nil {
+		return
+	}
+	if child, ok := t.Children[step.Claim.Child.UID]; ok {
+		for _, e := range child.Events() {
+			if e.Child = cmp.Or(e.Child, child.Run); e.Kind == Requested || e.Kind == Resolved {
+				t.events = append(t.events, e)
+			}
+		}
+	}
 }
 
 // TimeOf says when an event happened. The API rounds times down to the second,

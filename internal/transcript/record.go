@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 )
 
@@ -17,6 +19,14 @@ type Record struct {
 	Reply  *Reply    `json:"reply,omitempty"`
 	Claim  *Claim    `json:"claim,omitempty"`
 	Result *Result   `json:"result,omitempty"`
+	// Handover is only in the journal of a call through the gateway.
+	Handover *Handover `json:"handover,omitempty"`
+}
+
+// Handover says that a call's result went to its caller.
+type Handover struct {
+	// Pod is the UID of the workload's pod that got it.
+	Pod string `json:"pod,omitempty"`
 }
 
 // Start is what a run freezes, so that every model request begins the same.
@@ -96,6 +106,8 @@ type Claim struct {
 	Execution v1alpha1.Execution `json:"execution"`
 	// Repeatable is true for a read or an idempotent write.
 	Repeatable bool `json:"repeatable,omitempty"`
+	// Child is the run that a call to a sub-agent has started.
+	Child *v1alpha1.RunRef `json:"child,omitempty"`
 }
 
 // Outcome says how a call ended.
@@ -130,4 +142,29 @@ type Result struct {
 	RaisedWith int32 `json:"raisedWith,omitempty"`
 	// EndsRun is true when the hook cancelled the run over this call.
 	EndsRun bool `json:"endsRun,omitempty"`
+	// MCP is the tool's whole answer, for a call through the gateway.
+	MCP *MCPResult `json:"mcp,omitempty"`
+}
+
+// MCPResult is an MCP server's answer to a call, with its parts as they were sent.
+type MCPResult struct {
+	Content           jsontext.Value `json:"content,omitempty"`
+	StructuredContent jsontext.Value `json:"structuredContent,omitempty"`
+	Meta              jsontext.Value `json:"_meta,omitempty"`
+	IsError           bool           `json:"isError,omitempty"`
+	// Error is set, and nothing else, when the answer was a JSON-RPC error.
+	Error *MCPError `json:"rpcError,omitempty"`
+}
+
+// MCPError is a JSON-RPC error.
+type MCPError struct {
+	Code    int64           `json:"code"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data,omitempty"`
+}
+
+// TextResult is an answer that is only text.
+func TextResult(text string, isError bool) *MCPResult {
+	content, _ := jsontext.AppendQuote([]byte(`[{"type":"text","text":`), text) // invalid UTF-8 is replaced
+	return &MCPResult{Content: append(content, "}]"...), IsError: isError}
 }

@@ -65,16 +65,23 @@ func (j JSON) String() string { return string(j) }
 
 // API is a client of the HTTP API, which checks every answer against the OpenAPI document.
 type API struct {
-	Header http.Header
-	w      *World
+	Header  http.Header
+	w       *World
+	manager *Manager
 }
 
 // API gives a client with a user's token, or with none for nil.
 func (w *World) API(user *User) API {
-	a := API{Header: http.Header{}, w: w}
+	a := API{Header: http.Header{}, w: w, manager: w.Manager}
 	if user != nil {
 		a.Header.Set("Authorization", "Bearer "+user.Token())
 	}
+	return a
+}
+
+// On gives the same client at another replica.
+func (a API) On(manager *Manager) API {
+	a.manager = manager
 	return a
 }
 
@@ -82,7 +89,7 @@ func (w *World) API(user *User) API {
 func (a API) Open(ctx context.Context, route, body string) *http.Response {
 	GinkgoHelper()
 	method, path, _ := strings.Cut(route, " ")
-	request, err := http.NewRequestWithContext(ctx, method, a.w.Manager.HTTP+"/api/"+a.w.Namespace+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, a.manager.HTTP+"/api/"+a.w.Namespace+path, strings.NewReader(body))
 	Expect(err).NotTo(HaveOccurred())
 	request.Header = a.Header.Clone()
 	response, err := http.DefaultClient.Do(request)

@@ -61,7 +61,9 @@ func Root() string {
 // Patience sets timeouts that a slow machine meets, and a fast one never waits for.
 func Patience() {
 	log.SetLogger(logr.Discard())
-	SetDefaultEventuallyTimeout(time.Minute)
+	if os.Getenv("GOMEGA_DEFAULT_EVENTUALLY_TIMEOUT") == "" {
+		SetDefaultEventuallyTimeout(time.Minute)
+	}
 	SetDefaultEventuallyPollingInterval(10 * time.Millisecond)
 }
 

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
-	"github.com/holdpoint/holdpoint/internal/devcluster"
+	"github.com/holdpoint/holdpoint/internal/manifest"
 	"github.com/holdpoint/holdpoint/sdk"
 )
 
@@ -20,7 +20,7 @@ import (
 func (b *bench) calls(ctx context.Context) error {
 	const agent = `{apiVersion: holdpoint.dev/v1alpha1, kind: Agent, metadata: {name: coder}, spec: {rules: [{tools: [local.Read], effect: Read}]}}`
 	token := filepath.Join(b.cluster.Dir, "token")
-	if err := errors.Join(devcluster.ApplyYAML(ctx, b.cluster.Admin, namespace, agent), os.WriteFile(token, []byte(b.cluster.Secret("alice")), 0o600)); err != nil {
+	if err := errors.Join(manifest.ApplyYAML(ctx, b.cluster.Admin, namespace, agent), os.WriteFile(token, []byte(b.cluster.Secret("alice")), 0o600)); err != nil {
 		return err
 	}
 	floor, err := repeat(301, func() error {

@@ -26,6 +26,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/devcluster"
 	"github.com/holdpoint/holdpoint/internal/kube"
+	"github.com/holdpoint/holdpoint/internal/manifest"
 	"github.com/holdpoint/holdpoint/internal/scripted"
 )
 
@@ -91,7 +92,7 @@ func setUp(ctx context.Context, o options) (*bench, func(), error) {
 		_ = os.RemoveAll(dir)
 	}
 	b.alice, err = kube.NewClient(b.cluster.Config("alice"))
-	err = errors.Join(err, devcluster.ApplyYAML(ctx, b.cluster.Admin, namespace, fmt.Sprintf(manifests, tool.URL, model.URL+"/v1")))
+	err = errors.Join(err, manifest.ApplyYAML(ctx, b.cluster.Admin, namespace, fmt.Sprintf(manifests, tool.URL, model.URL+"/v1")))
 	if err == nil {
 		err = errors.Join(b.watch(ctx, &v1alpha1.AgentRunList{}, "Succeeded"), b.watch(ctx, &v1alpha1.ToolApprovalList{}, "Pending"))
 	}

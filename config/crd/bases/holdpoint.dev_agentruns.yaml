@@ -143,6 +143,24 @@ spec:
                 maximum: 1002
                 minimum: 1
                 type: integer
+              parentRef:
+                description: parentRef is the run whose model called this one as a
+                  sub-agent. Only the manager sets it.
+                properties:
+                  name:
+                    description: name of the object.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  uid:
+                    description: uid of the AgentRun.
+                    maxLength: 64
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
               requester:
                 description: |-
                   requester is the person this is for. Leave it out and it is you. Naming
@@ -374,7 +392,8 @@ spec:
                 format: int64
                 type: integer
               waitingFor:
-                description: waitingFor lists the run's open approvals and questions.
+                description: waitingFor lists the run's open approvals and questions,
+                  and those of its sub-agents.
                 items:
                   description: RequestRef names one ToolApproval or ToolQuestion.
                   properties:
@@ -416,6 +435,8 @@ spec:
             == has(oldSelf.spec.createdBy) && (!has(self.spec.createdBy) || self.spec.createdBy
             == oldSelf.spec.createdBy) && has(self.spec.restored) == has(oldSelf.spec.restored)
             && (!has(self.spec.restored) || self.spec.restored == oldSelf.spec.restored)
+            && has(self.spec.parentRef) == has(oldSelf.spec.parentRef) && (!has(self.spec.parentRef)
+            || self.spec.parentRef == oldSelf.spec.parentRef)
         - message: only spec.suspend and spec.stop can change; create a new AgentRun
             for a new task
           rule: has(self.spec.sessionRef) == has(oldSelf.spec.sessionRef) && (!has(self.spec.sessionRef)
@@ -434,6 +455,7 @@ spec:
     - jsonPath: .status.phase
     - jsonPath: .spec.agentRef.name
     - jsonPath: .spec.sessionRef.name
+    - jsonPath: .spec.parentRef.name
     served: true
     storage: true
     subresources:

@@ -59,6 +59,29 @@ spec:
             description: spec says how the agent thinks, what it can call and how
               its calls are guarded.
             properties:
+              agentRefs:
+                description: |-
+                  agentRefs offer other Agents of this namespace as tools, named agent.<name>.
+                  Each call is a child AgentRun for the same requester.
+                items:
+                  description: AgentRef offers an Agent as a tool. Whoever writes
+                    it must hold "use" on that Agent.
+                  properties:
+                    name:
+                      description: name of the object.
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               description:
                 description: description tells people what the agent is for.
                 maxLength: 2048
@@ -100,6 +123,26 @@ spec:
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              gateway:
+                description: gateway says how a held call through the MCP gateway
+                  waits and runs.
+                properties:
+                  execute:
+                    description: |-
+                      execute is WithCaller, the default, which runs an approved call only while its
+                      caller waits or when it repeats the call, or OnApproval, which runs it at once.
+                    enum:
+                    - WithCaller
+                    - OnApproval
+                    type: string
+                  hold:
+                    description: |-
+                      hold is how long a call waits before its caller is told to repeat it, from
+                      1s to 1h; 45s when absent. Keep it under the client's own timeout.
+                    maxLength: 32
+                    type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               hook:

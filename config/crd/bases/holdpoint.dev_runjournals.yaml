@@ -74,7 +74,8 @@ spec:
                 format: int32
                 type: integer
               runRef:
-                description: runRef is the run that the segment belongs to.
+                description: runRef is the run that the segment belongs to, or for
+                  a call through the gateway its approval or question.
                 properties:
                   name:
                     description: name of the object.

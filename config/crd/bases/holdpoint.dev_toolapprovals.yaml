@@ -98,6 +98,12 @@ spec:
                   tool will get, byte for byte.'
                 maxLength: 524288
                 type: string
+              attempt:
+                description: attempt counts, from 1, its caller's identical calls
+                  through the gateway. They share a callID.
+                format: int32
+                minimum: 1
+                type: integer
               callID:
                 description: callID is the call's id in the run's transcript.
                 maxLength: 256

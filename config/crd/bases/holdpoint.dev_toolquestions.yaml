@@ -82,6 +82,12 @@ spec:
                 required:
                 - name
                 type: object
+              attempt:
+                description: attempt counts, from 1, its caller's identical calls
+                  through the gateway. They share a callID.
+                format: int32
+                minimum: 1
+                type: integer
               callID:
                 description: callID is the call's id in the run's transcript.
                 maxLength: 256

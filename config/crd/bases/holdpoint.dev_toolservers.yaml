@@ -461,6 +461,10 @@ spec:
                       - Read
                       - Write
                       type: string
+                    extras:
+                      description: extras are the tool's title, annotations, icons
+                        and _meta, as a JSON object, for the gateway to pass on.
+                      type: string
                     idempotentHint:
                       description: idempotentHint is the server's own claim. It counts
                         only under trustAnnotations.

@@ -24,6 +24,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/authz"
 	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/live"
+	"github.com/holdpoint/holdpoint/internal/server/auth"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
@@ -33,20 +34,21 @@ import (
 
 // Backend is the manager's own access. It is safe for concurrent use.
 type Backend struct {
-	gate *gate.Gate
-	hub  *live.Hub
+	gate  *gate.Gate
+	relay *gate.Relay
+	hub   *live.Hub
 	// cached reads from the manager's watches, and direct from the API server.
 	cached, direct client.Client
 	// finished holds transcripts that can no longer change.
 	finished *lru.Cache[types.UID, transcript.Snapshot]
-	listable *lru.Cache[string, verdict]
+	reviews  *lru.Cache[string, verdict]
 }
 
 // NewBackend gives a Backend. direct must have no cache.
-func NewBackend(g *gate.Gate, hub *live.Hub, direct client.Client) *Backend {
-	b := &Backend{gate: g, hub: hub, cached: g.Client, direct: direct}
+func NewBackend(g *gate.Gate, relay *gate.Relay, hub *live.Hub, direct client.Client) *Backend {
+	b := &Backend{gate: g, relay: relay, hub: hub, cached: g.Client, direct: direct}
 	b.finished, _ = lru.New[types.UID, transcript.Snapshot](256) // fails only on a size below 1
-	b.listable, _ = lru.New[string, verdict](1 << 14)
+	b.reviews, _ = lru.New[string, verdict](1 << 14)
 	return b
 }
 
@@ -62,6 +64,17 @@ type Person struct {
 // As gives a caller's view.
 func (b *Backend) As(who v1alpha1.Caller) *Person {
 	return &Person{backend: b, Who: who, may: authz.As(b.cached, who)}
+}
+
+// RequesterHeader names the person whom the caller represents.
+const RequesterHeader = "Holdpoint-Requester"
+
+// Identify gives the view of whoever sent a request.
+func (b *Backend) Identify(authenticator *auth.Authenticator, r *http.Request) (*Person, error) {
+	who, err := authenticator.Identify(r)
+	person := b.As(who)
+	person.Represents = strings.TrimSpace(r.Header.Get(RequesterHeader))
+	return person, err
 }
 
 // Refusal is an error with the HTTP status that it deserves.
@@ -85,6 +98,8 @@ func Classify(err error) Refusal {
 	refusal := Refusal{http.StatusInternalServerError, actions.Reason(err)}
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
+	case errors.Is(err, auth.ErrAnonymous):
+		refusal.Status = http.StatusUnauthorized
 	case tooLarge || apierrors.IsRequestEntityTooLargeError(err):
 		refusal = Refusal{http.StatusRequestEntityTooLarge, "the request is over the limit of 2 MiB; send less"}
 	case apierrors.IsBadRequest(err) || apierrors.IsInvalid(err):
@@ -131,18 +146,27 @@ type verdict struct {
 	at      time.Time
 }
 
-// mayList remembers an answer for a few seconds, since a page that spans namespaces asks about each.
-func (p *Person) mayList(ctx context.Context, resource, namespace string) (bool, error) {
+// remembering is the person with each access review believed for a few seconds.
+func (p *Person) remembering() *Person {
 	const lifetime = 5 * time.Second
-	key := fmt.Sprintf("%q %s %s", p.Who, resource, namespace)
-	if known, ok := p.backend.listable.Get(key); ok && time.Since(known.at) < lifetime {
-		return known.allowed, nil
+	quick := *p
+	quick.may = func(ctx context.Context, action authz.Action) (bool, error) {
+		key := fmt.Sprintf("%q %q", p.Who, []string{action.Verb, action.Resource, action.Subresource, action.Namespace, action.Name})
+		if known, ok := p.backend.reviews.Get(key); ok && time.Since(known.at) < lifetime {
+			return known.allowed, nil
+		}
+		allowed, err := p.may(ctx, action)
+		if err == nil && (allowed || action.Verb == "list") { // someone who has just been given a role can use it at once
+			p.backend.reviews.Add(key, verdict{allowed, time.Now()})
+		}
+		return allowed, err
 	}
-	allowed, err := p.may(ctx, authz.On("list", resource, namespace, ""))
-	if err == nil {
-		p.backend.listable.Add(key, verdict{allowed, time.Now()})
-	}
-	return allowed, err
+	return &quick
+}
+
+// mayList remembers its answers, since a page that spans namespaces asks about each.
+func (p *Person) mayList(ctx context.Context, resource, namespace string) (bool, error) {
+	return p.remembering().may(ctx, authz.On("list", resource, namespace, ""))
 }
 
 // kept gives those items of a list that the person may see. They are the cache's own: read, and do not change.

@@ -37,6 +37,14 @@ func (p *Person) caller(ctx context.Context, namespace string) (gate.Caller, err
 	return caller, p.Require(ctx, "represent", "users", namespace, p.Represents)
 }
 
+// user is caller, for one that must be allowed to use an agent.
+func (p *Person) user(ctx context.Context, namespace, agent string) (gate.Caller, error) {
+	if err := p.Require(ctx, "use", "agents", namespace, agent); err != nil {
+		return gate.Caller{}, err
+	}
+	return p.caller(ctx, namespace)
+}
+
 // LocalCall is a call that the person will make themselves.
 type LocalCall = gate.LocalCall
 
@@ -44,10 +52,7 @@ type LocalCall = gate.LocalCall
 func (p *Person) Permit(ctx, wait context.Context, namespace string, call LocalCall) (permit gate.Permit, err error) {
 	var watcher *live.Watcher
 	for races := 0; ; {
-		if err := p.Require(ctx, "use", "agents", namespace, call.Agent); err != nil {
-			return permit, err
-		}
-		if call.Caller, err = p.caller(ctx, namespace); err != nil {
+		if call.Caller, err = p.user(ctx, namespace, call.Agent); err != nil {
 			return permit, err
 		}
 		switch permit, err = p.backend.gate.Local(ctx, call); {

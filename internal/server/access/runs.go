@@ -101,7 +101,7 @@ func (b *Backend) transcript(ctx context.Context, run *v1alpha1.AgentRun) (trans
 		return snapshot, err
 	}
 	snapshot.Draft = b.hub.Draft(run)
-	if snapshot.Over() && reader.Size()+len(run.Spec.Input) < largestKept {
+	if snapshot.Over() && len(snapshot.Children) == 0 && reader.Size()+len(run.Spec.Input) < largestKept {
 		b.finished.Add(run.UID, snapshot)
 	}
 	return snapshot, nil

@@ -24,9 +24,6 @@ import (
 //go:embed openapi.yaml
 var OpenAPI []byte
 
-// requesterHeader names the person whom the caller represents.
-const requesterHeader = "Holdpoint-Requester"
-
 // exchange is one request from a known person, in one namespace.
 type exchange struct {
 	*access.Person
@@ -78,11 +75,10 @@ func Handler(running context.Context, backend *access.Backend, authenticator *au
 	identified := func(serve route) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			e := &exchange{backend: backend, w: w, r: r, namespace: r.PathValue("namespace"), running: running}
-			who, err := authenticator.Identify(r)
+			person, err := backend.Identify(authenticator, r)
 			switch {
 			case errors.Is(err, auth.ErrAnonymous):
 				w.Header().Set("WWW-Authenticate", "Bearer")
-				err = access.Refuse(http.StatusUnauthorized, "%v", err)
 			case err != nil:
 			// A browser adds a cookie by itself, and never a token.
 			case r.Header.Get("Authorization") == "" && otherSites.Check(r) != nil:
@@ -90,8 +86,7 @@ func Handler(running context.Context, backend *access.Backend, authenticator *au
 			case e.namespace != "" && len(validation.IsDNS1123Label(e.namespace)) > 0:
 				err = access.Refuse(http.StatusNotFound, "%q is not the name of a namespace", display.Clip(e.namespace, 80))
 			default:
-				e.Person = backend.As(who)
-				e.Represents = strings.TrimSpace(r.Header.Get(requesterHeader))
+				e.Person = person
 				err = serve(e, r.Context())
 			}
 			if err != nil {
@@ -118,7 +113,7 @@ func Handler(running context.Context, backend *access.Backend, authenticator *au
 		// Any page may call with a token of its own. Browsers send no cookie under this header.
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 		if r.Method == http.MethodOptions {
-			w.Header().Set("Access-Control-Allow-Headers", "Authorization, Content-Type, "+requesterHeader)
+			w.Header().Set("Access-Control-Allow-Headers", "Authorization, Content-Type, "+access.RequesterHeader)
 			w.Header().Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
 			w.Header().Set("Access-Control-Max-Age", "3600")
 			w.WriteHeader(http.StatusNoContent)

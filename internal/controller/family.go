@@ -1,0 +1,68 @@
+package controller
+
+import (
+	"context"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
+)
+
+func parentOf(_ context.Context, run client.Object) []reconcile.Request {
+	if ref := run.(*v1alpha1.AgentRun).Spec.ParentRef; ref != nil {
+		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: run.GetNamespace(), Name: ref.Name}}}
+	}
+	return nil
+}
+
+// bearsOnChildren passes a run that was stopped, suspended, resumed or deleted, or has ended.
+var bearsOnChildren = predicate.Or[client.Object](specChanged, predicate.Funcs{
+	UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectNew.(*v1alpha1.AgentRun).Ended() != "" },
+})
+
+// children lists a run's sub-agents' runs that have not finished.
+func (r *runReconciler) children(ctx context.Context, run client.Object) []v1alpha1.AgentRun {
+	var children v1alpha1.AgentRunList
+	_ = r.cache.List(ctx, &children, client.InNamespace(run.GetNamespace()), // the cache has just answered
+		client.MatchingFields{v1alpha1.FieldParentName: run.GetName()}, client.UnsafeDisableDeepCopy)
+	return slices.DeleteFunc(children.Items, func(child v1alpha1.AgentRun) bool { return child.Spec.Restored })
+}
+
+func (r *runReconciler) descendants(ctx context.Context, run client.Object) (requests []reconcile.Request) {
+	for _, child := range r.children(ctx, run) {
+		requests = append(append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&child)}), r.descendants(ctx, &child)...)
+	}
+	return requests
+}
+
+// stopWithParent stops a run whose parent has ended, which interrupts it and cancels its requests as any stop does.
+func (r *runReconciler) stopWithParent(ctx context.Context, run *v1alpha1.AgentRun) error {
+	if run.Ended() != "" {
+		return nil
+	}
+	ended, err := confirmedEnded(ctx, r.cache, r.live, run.Namespace, run.Spec.ParentRef)
+	if ended == "" {
+		return err
+	}
+	return client.IgnoreNotFound(actions.Stop(ctx, r.cache, run.DeepCopy()))
+}
+
+// inStepWithFamily reports whether a paused run's status still tells of its parent's and its child's.
+func (r *runReconciler) inStepWithFamily(ctx context.Context, run *v1alpha1.AgentRun) bool {
+	if run.Status.Phase == v1alpha1.RunSuspended && !run.Spec.Suspend {
+		return false
+	}
+	borrowed := slices.DeleteFunc(slices.Clone(run.Status.WaitingFor), func(ref v1alpha1.RequestRef) bool {
+		return slices.ContainsFunc(run.Status.Asked, func(own v1alpha1.AskedCall) bool { return own.RequestRef == ref })
+	})
+	var childs []v1alpha1.RequestRef
+	for _, child := range r.children(ctx, run) {
+		childs = append(childs, child.Status.WaitingFor...)
+	}
+	return slices.Equal(borrowed, childs)
+}

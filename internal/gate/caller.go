@@ -1,0 +1,111 @@
+package gate
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
+	"github.com/holdpoint/holdpoint/internal/transcript"
+)
+
+// Caller is a program outside the manager, and whom it works for.
+type Caller struct {
+	Namespace, Username string
+	Requester           v1alpha1.Identity
+}
+
+// tag starts the id of each of the caller's calls, and of nobody else's.
+func (c Caller) tag() string {
+	return fmt.Sprintf("%.16x-", sha256.Sum256(fmt.Appendf(nil, "%q %q", c.Username, c.Requester.Username)))
+}
+
+// callID is the same for the same caller and parts.
+func (c Caller) callID(first, second string) string {
+	return fmt.Sprintf("%s%.16x", c.tag(), sha256.Sum256(fmt.Appendf(nil, "%q %q", first, second)))
+}
+
+// The gate's indexes of requests, by the tag of an open one's caller and by the id of a call through the gateway.
+const (
+	indexOpenOfCaller = "openOfCaller"
+	indexRelayedCall  = "relayedCall"
+)
+
+// Index adds what the gate looks requests up by to a cache.
+func (g *Gate) Index(ctx context.Context, indexer client.FieldIndexer) (err error) {
+	for _, kind := range []client.Object{&v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{}} {
+		err = errors.Join(err, indexer.IndexField(ctx, kind, indexOpenOfCaller, func(object client.Object) []string {
+			request := object.(v1alpha1.Request)
+			tag, _, tagged := strings.Cut(request.RequestSpec().CallID, "-")
+			if tagged && g.raised(request) && !v1alpha1.Settled(request) {
+				return []string{tag + "-"}
+			}
+			return nil
+		}), indexer.IndexField(ctx, kind, indexRelayedCall, func(object client.Object) []string {
+			if request := object.(v1alpha1.Request); g.Relayed(request) {
+				return []string{request.RequestSpec().CallID}
+			}
+			return nil
+		}))
+	}
+	return err
+}
+
+func (g *Gate) raised(request v1alpha1.Request) bool {
+	return request.RequestSpec().CreatedBy == g.Manager && !request.RequestSpec().Restored
+}
+
+// Relayed reports whether a request is that of a call through the gateway.
+func (g *Gate) Relayed(request v1alpha1.Request) bool {
+	return g.raised(request) && request.RequestSpec().Attempt > 0
+}
+
+// onAnyReplica is the gate for calls whose approval is all their fence.
+func (g *Gate) onAnyReplica() *Gate {
+	unfenced := *g
+	unfenced.Leading = func() error { return nil }
+	return &unfenced
+}
+
+// callerLedger is the memory of a call that has no journal. It lasts as long as its caller's request.
+type callerLedger struct {
+	pending   func() int
+	precedent *transcript.Result
+	claim     *transcript.Claim
+	result    *transcript.Result
+}
+
+func (g *Gate) openOf(ctx context.Context, caller Caller) []v1alpha1.Request {
+	requests, _ := actions.ListRequests(ctx, g.Client, client.InNamespace(caller.Namespace), // the cache has just answered
+		client.MatchingFields{indexOpenOfCaller: caller.tag()}, client.UnsafeDisableDeepCopy)
+	return requests
+}
+
+func (g *Gate) ledgerOf(ctx context.Context, caller Caller) *callerLedger {
+	return &callerLedger{pending: func() int {
+		return len(slices.DeleteFunc(g.openOf(ctx, caller), func(request v1alpha1.Request) bool {
+			return request.RequestStatus().Phase != v1alpha1.RequestPending
+		}))
+	}}
+}
+
+func (l *callerLedger) Pending() (count, limit int)         { return l.pending(), v1alpha1.MaxPendingPerCaller }
+func (l *callerLedger) Precedent(string) *transcript.Result { return l.precedent }
+func (*callerLedger) Earlier(types.UID) bool                { return false }
+
+func (l *callerLedger) SaveClaim(_ context.Context, claim transcript.Claim) error {
+	l.claim = &claim
+	return nil
+}
+
+func (l *callerLedger) SaveResult(_ context.Context, result transcript.Result) error {
+	l.result = &result
+	return nil
+}

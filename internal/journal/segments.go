@@ -1,0 +1,160 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/transcript"
+)
+
+// +kubebuilder:rbac:groups=holdpoint.dev,resources=runjournals,verbs=get;create
+
+// segmentBytes is 1 MiB in base64, which leaves room in etcd's 1.5 MiB.
+const segmentBytes = 768 << 10
+
+// Errors that no retry of the same write can mend.
+var (
+	ErrFull    = errors.New("the run's journal has reached its limit of 32 MiB")
+	ErrDamaged = errors.New("the run's journal is damaged")
+	ErrFenced  = errors.New("another manager has written to the run's journal")
+)
+
+// segments is the stored side of a journal.
+type segments struct {
+	// uncached must not read RunJournals from a cache.
+	uncached  client.Client
+	namespace string
+	owner     v1alpha1.RunRef
+	ownerKind string
+	// add takes each record that is read or written.
+	add func(transcript.Record) error
+
+	count int32
+	size  int
+	// partial is a write whose last part has not been read.
+	partial []byte
+	// suspect is true after a failed write, which may or may not have been stored.
+	suspect bool
+}
+
+// Segments counts the segments read and written.
+func (j *segments) Segments() int32 { return j.count }
+
+// Size counts their bytes, before compression.
+func (j *segments) Size() int { return j.size }
+
+func (j *segments) nextKey() client.ObjectKey {
+	return client.ObjectKey{Namespace: j.namespace, Name: fmt.Sprintf("%s-%d", j.owner.UID, j.count)}
+}
+
+// CatchUp reads the segments that it has not read. The run is known to have had atLeast of them.
+func (j *segments) CatchUp(ctx context.Context, atLeast int32) error {
+	for {
+		var segment v1alpha1.RunJournal
+		err := j.uncached.Get(ctx, j.nextKey(), &segment)
+		switch {
+		case apierrors.IsNotFound(err) && j.count < atLeast:
+			return fmt.Errorf("%w: RunJournal %s was deleted", ErrDamaged, j.nextKey().Name)
+		case err != nil:
+			return client.IgnoreNotFound(err)
+		case segment.Spec.Format != format:
+			return fmt.Errorf("RunJournal %s has format %d, which takes a newer Holdpoint", segment.Name, segment.Spec.Format)
+		}
+		if err := j.absorb(segment.Spec); err != nil {
+			return fmt.Errorf("%w: RunJournal %s: %w", ErrDamaged, segment.Name, err)
+		}
+		j.count++
+	}
+}
+
+func (j *segments) absorb(segment v1alpha1.RunJournalSpec) error {
+	if segment.Part == 0 {
+		j.partial = nil
+	}
+	if j.partial = append(j.partial, segment.Data...); segment.More {
+		return nil
+	}
+	records, size, err := decode(j.partial)
+	if j.partial = nil; err != nil {
+		return err
+	}
+	return j.apply(records, size)
+}
+
+func (j *segments) apply(records []transcript.Record, size int) error {
+	j.size += size
+	for _, record := range records {
+		if err := j.add(record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Append stores records, all or none, and then adds them to what has been read.
+func (j *segments) Append(ctx context.Context, records ...transcript.Record) error {
+	for i := range records {
+		records[i].At = time.Now().UTC().Truncate(time.Millisecond)
+	}
+	data, size, err := encode(records)
+	if err != nil {
+		return err
+	}
+	if j.size+size > v1alpha1.MaxJournalBytes {
+		return ErrFull
+	}
+	j.suspect = true
+	for part := int32(0); len(data) > 0; part++ {
+		share := min(len(data), segmentBytes)
+		if err := j.create(ctx, part, data[:share], share < len(data)); err != nil {
+			return err
+		}
+		j.count++
+		data = data[share:]
+	}
+	j.suspect = false
+	return j.apply(records, size)
+}
+
+// create rides out a short outage of the API server, since what it stores may
+// be the only copy of a tool's result.
+func (j *segments) create(ctx context.Context, part int32, data []byte, more bool) error {
+	key := j.nextKey()
+	backoff := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 10}
+	for {
+		err := j.uncached.Create(ctx, &v1alpha1.RunJournal{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: key.Namespace, Name: key.Name,
+				Labels: map[string]string{v1alpha1.LabelRunUID: string(j.owner.UID)},
+				OwnerReferences: []metav1.OwnerReference{{
+					APIVersion: v1alpha1.GroupVersion.String(), Kind: j.ownerKind, Name: j.owner.Name, UID: j.owner.UID,
+				}},
+			},
+			Spec: v1alpha1.RunJournalSpec{RunRef: j.owner, Sequence: j.count, Format: format, Part: part, More: more, Data: data},
+		})
+		if apierrors.IsAlreadyExists(err) {
+			// Ours, if an earlier try was stored and only its reply was lost.
+			var stored v1alpha1.RunJournal
+			if err = j.uncached.Get(ctx, key, &stored); err == nil && !bytes.Equal(stored.Spec.Data, data) {
+				return ErrFenced
+			}
+		}
+		if err == nil || backoff.Steps == 0 || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(backoff.Step()):
+		}
+	}
+}

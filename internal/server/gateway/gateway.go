@@ -1,0 +1,166 @@
+// Package gateway serves an agent's tools, guarded, to any MCP client. It keeps no
+// session, so any replica serves any request. The SDK speaks for it, except in a call.
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/holdpoint/holdpoint/internal/registry"
+	"github.com/holdpoint/holdpoint/internal/server/access"
+	"github.com/holdpoint/holdpoint/internal/server/auth"
+	"github.com/holdpoint/holdpoint/internal/version"
+)
+
+// Pattern is where the gateway is served.
+const Pattern = "/mcp/{namespace}/{agent}"
+
+const sessionHeader = "Mcp-Session-Id"
+
+type handler struct {
+	// running ends when the manager shuts down.
+	running       context.Context //nolint:containedctx // it outlives any request
+	backend       *access.Backend
+	authenticator *auth.Authenticator
+	sdk           http.Handler
+	// open holds the context.CancelCauseFunc of each call in progress, by its ticket.
+	open sync.Map
+}
+
+type gatewayKey struct{}
+
+// Handler serves Pattern.
+func Handler(running context.Context, backend *access.Backend, authenticator *auth.Authenticator) http.Handler {
+	server := mcp.NewServer(&mcp.Implementation{Name: "holdpoint", Version: version.String()},
+		&mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			if method == "tools/list" {
+				return list(ctx, ctx.Value(gatewayKey{}).(*access.Gateway))
+			}
+			return next(ctx, method, request)
+		}
+	})
+	return http.NewCrossOriginProtection().Handler(&handler{
+		running: running, backend: backend, authenticator: authenticator,
+		// A page that rebinds its name to us has no token, and a sidecar's requests look just like its.
+		sdk: mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
+			&mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true, DisableLocalhostProtection: true}),
+	})
+}
+
+// message is what we read of a JSON-RPC message.
+type message struct {
+	ID     jsontext.Value `json:"id"`
+	Method string         `json:"method"`
+	Params struct {
+		Name      string         `json:"name"`
+		Arguments jsontext.Value `json:"arguments"`
+		RequestID jsontext.Value `json:"requestId"`
+		Meta      struct {
+			ProgressToken jsontext.Value `json:"progressToken"`
+			Protocol      string         `json:"io.modelcontextprotocol/protocolVersion"`
+		} `json:"_meta"`
+	} `json:"params"`
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	gateway, err := h.enter(r)
+	var body []byte
+	if err == nil {
+		body, err = io.ReadAll(r.Body)
+	}
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	// The gate says what is wrong with arguments, and the SDK with anything else.
+	var m message
+	if r.Method != http.MethodPost || jsonv2.Unmarshal(body, &m, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil {
+		m = message{}
+	}
+	ticket := func(id jsontext.Value) string {
+		if session := r.Header.Get(sessionHeader); session != "" {
+			return gateway.Ticket(session, string(id))
+		}
+		return "" // with no session, ids are not unique. Such a client cancels by closing its request.
+	}
+	switch m.Method {
+	case "tools/call":
+		if kind := m.ID.Kind(); kind == '"' || kind == '0' {
+			h.call(&call{Gateway: gateway, message: m, w: w, r: r, ticket: ticket(m.ID)})
+			return
+		}
+	case "notifications/cancelled":
+		if err := h.cancel(r.Context(), gateway, ticket(m.Params.RequestID)); err != nil {
+			refuse(w, err)
+			return
+		}
+	case "initialize":
+		w.Header().Set(sessionHeader, rand.Text()) // it names nothing here, and only tells one client's ids from another's
+	}
+	r.Header.Del(sessionHeader)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	h.sdk.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), gatewayKey{}, gateway)))
+}
+
+func (h *handler) enter(r *http.Request) (*access.Gateway, error) {
+	if r.Header.Get("Authorization") == "" { // a browser adds a cookie by itself
+		return nil, auth.ErrAnonymous
+	}
+	person, err := h.backend.Identify(h.authenticator, r)
+	if err != nil {
+		return nil, err
+	}
+	return person.Gateway(r.Context(), r.PathValue("namespace"), r.PathValue("agent"))
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	refusal := access.Classify(err)
+	if errors.Is(err, auth.ErrAnonymous) {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		refusal.Message = "send a Kubernetes token as Authorization: Bearer <token>"
+	}
+	http.Error(w, refusal.Message, refusal.Status)
+}
+
+func (h *handler) cancel(ctx context.Context, gateway *access.Gateway, ticket string) error {
+	if cancel, here := h.open.Load(ticket); here {
+		cancel.(context.CancelCauseFunc)(access.ErrGaveUp)
+	} else if ticket != "" {
+		return gateway.GiveUp(ctx, ticket)
+	}
+	return nil
+}
+
+func list(ctx context.Context, gateway *access.Gateway) (*mcp.ListToolsResult, error) {
+	entries, err := gateway.Tools(ctx)
+	result := &mcp.ListToolsResult{Tools: make([]*mcp.Tool, len(entries)), Cacheable: mcp.Cacheable{CacheScope: "private"}}
+	for i, entry := range entries {
+		result.Tools[i] = toolOf(entry)
+	}
+	return result, err
+}
+
+func toolOf(entry registry.Entry) *mcp.Tool {
+	tool := &mcp.Tool{}
+	if listed := entry.Offer.Tool; listed != nil {
+		_ = json.NewDecoder(strings.NewReader(listed.Extras)).Decode(tool) // it may have none
+		if listed.OutputSchema != "" {
+			tool.OutputSchema = json.RawMessage(listed.OutputSchema)
+		}
+	}
+	tool.Name, tool.Description, tool.InputSchema = entry.Alias, entry.Description, entry.Schema
+	return tool
+}
