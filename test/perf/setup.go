@@ -219,12 +219,14 @@ func (b *bench) requests(ctx context.Context, keep func(labels string) bool) (fl
 func isWatch(labels string) bool { return strings.Contains(labels, `verb="WATCH"`) }
 
 func (b *bench) apiServerMetric(ctx context.Context, name string, keep func(labels string) bool) (float64, error) {
+	return b.serverMetric(ctx, name, func(labels string) bool { return strings.Contains(labels, `group="holdpoint.dev"`) && keep(labels) })
+}
+
+func (b *bench) serverMetric(ctx context.Context, name string, keep func(labels string) bool) (float64, error) {
 	config := b.cluster.Config(devcluster.Admin)
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return 0, err
 	}
-	return metric(ctx, httpClient, config.Host+"/metrics", name, func(labels string) bool {
-		return strings.Contains(labels, `group="holdpoint.dev"`) && keep(labels)
-	})
+	return metric(ctx, httpClient, config.Host+"/metrics", name, keep)
 }

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/manifest"
+)
+
+const gatewayManifests = `
+{apiVersion: holdpoint.dev/v1alpha1, kind: ToolServer, metadata: {name: files}, spec: {mcp: {url: %q}, rules: [{tools: [read], effect: Read}]}}
+---
+{apiVersion: holdpoint.dev/v1alpha1, kind: Agent, metadata: {name: front}, spec: {toolServerRefs: [{name: files}], gateway: {hold: 10m}}}
+`
+
+// filesServer serves read and write, which give as many bytes as they are asked for, and counts its connections.
+func filesServer(connections *atomic.Int64) *httptest.Server {
+	server, line := mcp.NewServer(&mcp.Implementation{Name: "files"}, nil), "Order 42 was sent to \"Main Street\" on a Tuesday, in two parcels.\n"
+	for _, name := range []string{"read", "write"} {
+		server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},
+			func(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				var args struct{ Size int }
+				err := json.Unmarshal(request.Params.Arguments, &args)
+				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: strings.Repeat(line, args.Size/len(line))}}}, err
+			})
+	}
+	files := httptest.NewUnstartedServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
+		&mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true}))
+	files.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			connections.Add(1)
+		}
+	}
+	files.Start()
+	return files
+}
+
+// callTool sends a bare request, so that no client's decoding hides what the gateway adds.
+func (b *bench) callTool(ctx context.Context, url, tool string, size int) (io.ReadCloser, error) {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(
+		fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"size":%d}}}`, tool, size)))
+	request.Header = http.Header{
+		"Authorization": {"Bearer " + b.cluster.Secret("alice")}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+func (b *bench) read(ctx context.Context, url string, size int) error {
+	body, err := b.callTool(ctx, url, "read", size)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	if got, err := io.Copy(io.Discard, body); err != nil || got < int64(size)*9/10 {
+		return errors.Join(fmt.Errorf("%s gave %d bytes", url, got), err)
+	}
+	return nil
+}
+
+func (b *bench) gateway(ctx context.Context) error {
+	var connections atomic.Int64
+	files, front := filesServer(&connections), b.cluster.URL()+"/mcp/"+namespace+"/front"
+	defer files.Close()
+	if err := manifest.ApplyYAML(ctx, b.cluster.Admin, namespace, fmt.Sprintf(gatewayManifests, files.URL)); err != nil {
+		return err
+	}
+	if err := until(ctx, func() bool { return b.read(ctx, front, 1<<10) == nil }); err != nil {
+		return err
+	}
+	for _, size := range []struct {
+		name         string
+		bytes, calls int
+	}{{"1 KiB", 1 << 10, 2000}, {"1 MiB", 1 << 20, 200}} {
+		var ours, direct timings
+		writes, beforeErr := b.requests(ctx, isWrite)
+		opened := connections.Load()
+		for range size.calls {
+			through, err := repeat(1, func() error { return b.read(ctx, front, size.bytes) })
+			straight, directErr := repeat(1, func() error { return b.read(ctx, files.URL, size.bytes) })
+			if err := errors.Join(err, directErr); err != nil {
+				return err
+			}
+			ours, direct = append(ours, through...), append(direct, straight...)
+		}
+		after, afterErr := b.requests(ctx, isWrite)
+		if err := errors.Join(beforeErr, afterErr); err != nil {
+			return err
+		}
+		row(fmt.Sprintf("An unheld call through the gateway, with a result of %s", size.name),
+			fmt.Sprintf("%s; %.0f API writes and %d new connections in %d calls", ours, after-writes, connections.Load()-opened, size.calls),
+			"straight to the server: "+direct.String(), fmt.Sprintf("+%.1f ms", (ours.quantile(0.5)-direct.quantile(0.5)).Seconds()*1000))
+	}
+	return b.heldCallers(ctx, front)
+}
+
+func (b *bench) heldCallers(ctx context.Context, front string) error {
+	const callers, window = 1000, 6 * time.Second // longer than between two reports of progress
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	if _, err := b.inParallel(callers, func(_, n int) error {
+		_, err := b.callTool(ctx, front, "write", n) // it returns once the call is held
+		return err
+	}); err != nil {
+		return err
+	}
+	time.Sleep(time.Second)
+	count := func() (float64, error) {
+		return b.serverMetric(ctx, "apiserver_request_total", func(labels string) bool {
+			return !isWatch(labels) && (strings.Contains(labels, `group="holdpoint.dev"`) || strings.Contains(labels, `reviews"`))
+		})
+	}
+	before, beforeErr := count()
+	time.Sleep(window)
+	after, afterErr := count()
+	row(fmt.Sprintf("API requests and reviews in %s, with %d callers held at the gateway", window, callers), fmt.Sprintf("%.0f", after-before), "", "")
+	return errors.Join(beforeErr, afterErr, b.cluster.Admin.Delete(ctx, &v1alpha1.ToolServer{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "files"}}))
+}
+
+func until(ctx context.Context, done func() bool) error {
+	return wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, 5*time.Minute, true, func(context.Context) (bool, error) { return done(), nil })
+}
