@@ -149,7 +149,7 @@ linters:
           - {pkg: github.com/holdpoint/holdpoint/internal/egress, desc: the loop reaches tools only through the gate}
           - {pkg: net/http, desc: the loop reaches tools only through the gate}
         pages:
-          files: ["**/internal/server/api/*.go", "**/internal/server/console/*.go"]
+          files: ["**/internal/server/api/*.go", "**/internal/server/console/*.go", "**/internal/server/gateway/*.go", "**/internal/channel/**/*.go", "**/internal/channel/*.go"]
           list-mode: lax
           deny:
           - {pkg: github.com/holdpoint/holdpoint/internal/gate, desc: "a route acts only through access, which checks RBAC"}

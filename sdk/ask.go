@@ -23,6 +23,15 @@ type Ask struct {
 	No  string `json:"no"`
 	// ExpiresIn is a day when zero.
 	ExpiresIn time.Duration `json:"-"`
+	// Channel is where the person is told, if anywhere.
+	Channel Channel `json:"channel,omitzero"`
+}
+
+// Channel names an ApprovalChannel, and a room or person there.
+type Channel struct {
+	Name   string `json:"name"`
+	To     string `json:"to,omitempty"`
+	Thread string `json:"thread,omitempty"`
 }
 
 // Decision is how an Ask ended.
@@ -42,6 +51,7 @@ type Question struct {
 	Choices   []string
 	// ExpiresIn is never when zero.
 	ExpiresIn time.Duration
+	Channel   Channel
 }
 
 // Answer is a person's reply to a Question.
@@ -84,8 +94,9 @@ func (c *Client) Question(ctx context.Context, question Question) (Answer, error
 		Name      string   `json:"name"`
 		Key       string   `json:"key"`
 		Questions []prompt `json:"questions"`
+		Channel   Channel  `json:"channel,omitzero"`
 		expiry
-	}{question.Name, cmp.Or(question.Key, rand.Text()), []prompt{{question.Text, question.Choices}}, expiry{question.ExpiresIn.Milliseconds()}})
+	}{question.Name, cmp.Or(question.Key, rand.Text()), []prompt{{question.Text, question.Choices}}, question.Channel, expiry{question.ExpiresIn.Milliseconds()}})
 	if err != nil || len(r.Answers) == 0 {
 		return Answer{}, cmp.Or(err, ErrUnanswered)
 	}

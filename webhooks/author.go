@@ -2,6 +2,7 @@ package webhooks
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -15,7 +16,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/manifest"
 )
 
-// admitAuthor checks an Agent, a ToolServer or a policy, and that its author
+// admitAuthor checks an Agent, a ToolServer, a policy or a channel, and that its author
 // could read the Secrets that the manager will send on their behalf.
 func (r *review) admitAuthor(ctx context.Context) error {
 	if r.Operation == admissionv1.Update && sameSpec(r.Object.Raw, r.OldObject.Raw) {
@@ -29,10 +30,11 @@ func (r *review) admitAuthor(ctx context.Context) error {
 		return apierrors.NewInvalid(v1alpha1.GroupVersion.WithKind(r.Kind.Kind).GroupKind(), object.GetName(), problems)
 	}
 	// Every Secret is checked on every change: a new URL sends an old Secret to a new place.
+	namespace := cmp.Or(r.Namespace, r.OwnNamespace)
 	for _, name := range secretsOf(object) {
-		if err := r.require(ctx, authz.Action{Verb: "get", Resource: "secrets", Namespace: r.Namespace, Name: name},
+		if err := r.require(ctx, authz.Action{Verb: "get", Resource: "secrets", Namespace: namespace, Name: name},
 			"may not get Secret %s in namespace %s, and so may not have the manager use it; ask for that right, or name a Secret of your own",
-			name, r.Namespace); err != nil {
+			name, namespace); err != nil {
 			return err
 		}
 	}
@@ -56,23 +58,25 @@ func sameSpec(a, b []byte) bool {
 
 func secretsOf(object manifest.Object) []string {
 	var (
-		headers []v1alpha1.Header
-		names   []string
+		refs  []*v1alpha1.SecretKeyRef
+		names []string
 	)
 	switch object := object.(type) {
 	case *v1alpha1.ToolServer:
-		headers = object.Spec.Headers
+		refs = object.Spec.SecretRefs()
+	case *v1alpha1.ApprovalChannel:
+		refs = object.Spec.SecretRefs()
 	case *v1alpha1.Agent:
 		if model := object.Spec.Model; model != nil {
-			headers = append(slices.Clone(model.Headers), v1alpha1.Header{SecretKeyRef: model.APIKeySecretRef})
+			refs = append(model.SecretRefs(), model.APIKeySecretRef)
 		}
 		if hook := object.Spec.Hook; hook != nil {
-			headers = append(headers, hook.Headers...)
+			refs = append(refs, hook.SecretRefs()...)
 		}
 	}
-	for _, header := range headers {
-		if header.SecretKeyRef != nil {
-			names = append(names, header.SecretKeyRef.Name)
+	for _, ref := range refs {
+		if ref != nil {
+			names = append(names, ref.Name)
 		}
 	}
 	slices.Sort(names)

@@ -12,6 +12,7 @@ import (
 	"gomodules.xyz/jsonpatch/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	strictjson "sigs.k8s.io/json"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
@@ -87,6 +88,26 @@ func checkContext(facts v1alpha1.Context) error {
 	}
 	if size > limit {
 		return decision.Refuse(decision.Malformed, "spec.context takes %d bytes, and the limit is 16 KiB; put long text in the input", size)
+	}
+	return nil
+}
+
+// checkChannel refuses a misspelt field too, which the schema lets through so that an Agent's can be named.
+func (r *review) checkChannel() error {
+	var (
+		object struct {
+			Spec struct {
+				Channel json.RawMessage `json:"channel"`
+			} `json:"spec"`
+		}
+		ref *v1alpha1.ChannelRef
+	)
+	if err := decode(r.Object.Raw, &object); err != nil || object.Spec.Channel == nil {
+		return err
+	}
+	unknown, err := strictjson.UnmarshalStrict(object.Spec.Channel, &ref)
+	if err = cmp.Or[error](err, errors.Join(unknown...), policy.CheckChannelRef(field.NewPath("channel"), ref).ToAggregate()); err != nil {
+		return decision.Refuse(decision.Malformed, "spec.channel has name, to, thread and escalate: {after, to}; %v", err)
 	}
 	return nil
 }
@@ -169,7 +190,7 @@ func (r *review) createQuestion(ctx context.Context) error {
 }
 
 func (r *review) stampRequest(ctx context.Context, spec *v1alpha1.RequestSpec) error {
-	if err := cmp.Or(checkContext(spec.Context), r.stampOrigin(ctx, &spec.Origin)); err != nil {
+	if err := cmp.Or(checkContext(spec.Context), r.checkChannel(), r.stampOrigin(ctx, &spec.Origin)); err != nil {
 		return err
 	}
 	if err := spec.ExpiresAfter.Check(v1alpha1.MaxExpiry); err != nil {

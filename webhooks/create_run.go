@@ -34,7 +34,7 @@ func (r *review) createRun(ctx context.Context) error {
 	case spec.SessionRef != nil && len(spec.History) > 0:
 		return decision.Refuse(decision.Malformed, "a session has its own history; set either spec.sessionRef or spec.history")
 	}
-	if err := cmp.Or(checkContext(spec.Context), r.stampOrigin(ctx, &spec.Origin)); err != nil {
+	if err := cmp.Or(checkContext(spec.Context), r.checkChannel(), r.stampOrigin(ctx, &spec.Origin)); err != nil {
 		return err
 	}
 	if spec.ParentRef != nil && r.byManager() { // the author of its parent's Agent had the right to use this one

@@ -29,10 +29,23 @@ func (r *review) admitStatus(ctx context.Context) error {
 	if err := decode(r.Object.Raw, sent); err != nil {
 		return decision.Refuse(decision.Malformed, "%v; %s", err, decision.RightPatch(stored))
 	}
+	if before, after := stored.RequestStatus(), sent.RequestStatus(); r.byManager() {
+		before.Delivery, before.Escalation = after.Delivery, after.Escalation // these are the manager's to change
+		if sameStatus(stored, sent) {
+			return nil
+		}
+	}
 	if approval, ok := stored.(*v1alpha1.ToolApproval); ok {
 		return r.admitApprovalStatus(ctx, approval, sent.(*v1alpha1.ToolApproval))
 	}
 	return r.admitQuestionStatus(ctx, stored.(*v1alpha1.ToolQuestion), sent.(*v1alpha1.ToolQuestion))
+}
+
+func sameStatus(a, b v1alpha1.Request) bool {
+	if approval, ok := a.(*v1alpha1.ToolApproval); ok {
+		return equality.Semantic.DeepEqual(approval.Status, b.(*v1alpha1.ToolApproval).Status)
+	}
+	return equality.Semantic.DeepEqual(a.(*v1alpha1.ToolQuestion).Status, b.(*v1alpha1.ToolQuestion).Status)
 }
 
 func (r *review) admitApprovalStatus(ctx context.Context, stored, sent *v1alpha1.ToolApproval) error {

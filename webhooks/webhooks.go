@@ -28,8 +28,8 @@ import (
 // +kubebuilder:webhookconfiguration:mutating=false,name=holdpoint
 // +kubebuilder:webhook:name=create.holdpoint.dev,path=/create,mutating=true,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create,resources=agentruns;agentsessions;toolapprovals;toolquestions
 // +kubebuilder:webhook:name=decide.holdpoint.dev,path=/decide,mutating=true,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=update,resources=toolapprovals/status;toolquestions/status
-// +kubebuilder:webhook:name=author.holdpoint.dev,path=/author,mutating=false,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create;update,resources=agents;toolservers;approvalpolicies;clusterapprovalpolicies
-// +kubebuilder:webhook:name=manager-only.holdpoint.dev,path=/manager-only,mutating=false,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create;update,resources=runjournals;agentruns/status;agents/status;toolservers/status;approvalpolicies/status;clusterapprovalpolicies/status,patch=`{"matchConditions":[{"name":"not-the-manager","expression":"request.userInfo.username != 'system:serviceaccount:holdpoint-system:holdpoint-manager'"},{"name":"not-a-journals-metadata","expression":"request.operation == 'CREATE' || request.resource.resource != 'runjournals'"}]}`
+// +kubebuilder:webhook:name=author.holdpoint.dev,path=/author,mutating=false,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create;update,resources=agents;approvalchannels;toolservers;approvalpolicies;clusterapprovalpolicies
+// +kubebuilder:webhook:name=manager-only.holdpoint.dev,path=/manager-only,mutating=false,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create;update,resources=runjournals;agentruns/status;agents/status;approvalchannels/status;toolservers/status;approvalpolicies/status;clusterapprovalpolicies/status,patch=`{"matchConditions":[{"name":"not-the-manager","expression":"request.userInfo.username != 'system:serviceaccount:holdpoint-system:holdpoint-manager'"},{"name":"not-a-journals-metadata","expression":"request.operation == 'CREATE' || request.resource.resource != 'runjournals'"}]}`
 
 // Admitter admits writes to Holdpoint's kinds.
 type Admitter struct {
@@ -38,6 +38,8 @@ type Admitter struct {
 	Live   client.Reader
 	// Manager is our own username.
 	Manager string
+	// OwnNamespace holds the Secrets of channels.
+	OwnNamespace string
 }
 
 // Register serves each webhook at its path.

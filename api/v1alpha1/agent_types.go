@@ -67,6 +67,9 @@ type AgentSpec struct {
 	// +optional
 	Questions *Questions `json:"questions,omitempty"`
 
+	// channel is where people are told of the agent's requests, unless the run or a rule names another.
+	// +optional
+	Channel *ChannelRef `json:"channel,omitempty"`
 	// maxTurns is how many replies the model may give in one run; 20 when
 	// absent. If the last one still calls tools, they do not run and the run fails.
 	// +optional

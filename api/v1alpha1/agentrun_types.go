@@ -36,6 +36,9 @@ type AgentRunSpec struct {
 	// +kubebuilder:validation:MaxItems=1000
 	History []Message `json:"history,omitempty"`
 
+	// channel is where people are told of the run's requests, whatever its rules and its Agent say.
+	// +optional
+	Channel *ChannelRef `json:"channel,omitempty"`
 	// maxTurns takes the place of the Agent's for this run.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
@@ -225,7 +228,7 @@ type AgentRunStatus struct {
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Finished")].message`
-// +kubebuilder:validation:XValidation:rule="self.spec.agentRef == oldSelf.spec.agentRef && self.spec.input == oldSelf.spec.input && has(self.spec.context) == has(oldSelf.spec.context) && (!has(self.spec.context) || self.spec.context == oldSelf.spec.context)",message="only spec.suspend and spec.stop can change; create a new AgentRun for a new task"
+// +kubebuilder:validation:XValidation:rule="self.spec.agentRef == oldSelf.spec.agentRef && self.spec.input == oldSelf.spec.input && has(self.spec.context) == has(oldSelf.spec.context) && (!has(self.spec.context) || self.spec.context == oldSelf.spec.context) && has(self.spec.channel) == has(oldSelf.spec.channel) && (!has(self.spec.channel) || self.spec.channel == oldSelf.spec.channel)",message="only spec.suspend and spec.stop can change; create a new AgentRun for a new task"
 // +kubebuilder:validation:XValidation:rule="has(self.spec.requester) == has(oldSelf.spec.requester) && (!has(self.spec.requester) || self.spec.requester == oldSelf.spec.requester) && has(self.spec.createdBy) == has(oldSelf.spec.createdBy) && (!has(self.spec.createdBy) || self.spec.createdBy == oldSelf.spec.createdBy) && has(self.spec.restored) == has(oldSelf.spec.restored) && (!has(self.spec.restored) || self.spec.restored == oldSelf.spec.restored) && has(self.spec.parentRef) == has(oldSelf.spec.parentRef) && (!has(self.spec.parentRef) || self.spec.parentRef == oldSelf.spec.parentRef)",message="who a run is for, and who created it, never change"
 // +kubebuilder:validation:XValidation:rule="has(self.spec.sessionRef) == has(oldSelf.spec.sessionRef) && (!has(self.spec.sessionRef) || self.spec.sessionRef == oldSelf.spec.sessionRef) && has(self.spec.history) == has(oldSelf.spec.history) && (!has(self.spec.history) || self.spec.history == oldSelf.spec.history) && has(self.spec.maxTurns) == has(oldSelf.spec.maxTurns) && (!has(self.spec.maxTurns) || self.spec.maxTurns == oldSelf.spec.maxTurns) && has(self.spec.stream) == has(oldSelf.spec.stream) && (!has(self.spec.stream) || self.spec.stream == oldSelf.spec.stream)",message="only spec.suspend and spec.stop can change; create a new AgentRun for a new task"
 // +kubebuilder:validation:XValidation:rule="!oldSelf.spec.?stop.orValue(false) || self.spec.?stop.orValue(false)",message="a stopped run never resumes; create a new AgentRun"

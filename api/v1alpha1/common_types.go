@@ -11,14 +11,15 @@ import (
 
 // Condition types. Ready, Reconciling and Stalled mean what kstatus says they mean.
 const (
-	ConditionReady          = "Ready"
-	ConditionReconciling    = "Reconciling"
-	ConditionStalled        = "Stalled"
-	ConditionWaiting        = "Waiting"
-	ConditionFinished       = "Finished"
-	ConditionOutcomeUnknown = "OutcomeUnknown"
-	ConditionResolved       = "Resolved"
-	ConditionApproved       = "Approved"
+	ConditionReady           = "Ready"
+	ConditionReconciling     = "Reconciling"
+	ConditionStalled         = "Stalled"
+	ConditionWaiting         = "Waiting"
+	ConditionFinished        = "Finished"
+	ConditionOutcomeUnknown  = "OutcomeUnknown"
+	ConditionDeliveryFailing = "DeliveryFailing"
+	ConditionResolved        = "Resolved"
+	ConditionApproved        = "Approved"
 )
 
 // Field selectors that the API server accepts for our kinds.
@@ -98,7 +99,7 @@ type Connection struct {
 	Headers []Header `json:"headers,omitempty"`
 
 	// timeout bounds one request, from 1s to 1h. When absent it is 60s for a
-	// tool, 5m for a model and 10s for a hook.
+	// tool, 5m for a model, 15s for a channel and 10s for a hook.
 	// +optional
 	Timeout Duration `json:"timeout,omitempty"`
 
@@ -107,6 +108,15 @@ type Connection struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=262144
 	CABundle []byte `json:"caBundle,omitempty"`
+}
+
+// SecretRefs lists the Secrets behind the headers, with a nil for each that has none.
+func (c Connection) SecretRefs() []*SecretKeyRef {
+	refs := make([]*SecretKeyRef, len(c.Headers))
+	for i, header := range c.Headers {
+		refs[i] = header.SecretKeyRef
+	}
+	return refs
 }
 
 // Duration is a length of time in hours, minutes and seconds, such as 90s, 30m or 1h30m.
@@ -187,7 +197,7 @@ type Origin struct {
 	Restored bool `json:"restored,omitempty"`
 }
 
-// ConfigStatus is the status that Agents, ToolServers and policies share.
+// ConfigStatus is the status that Agents, ToolServers, policies and channels share.
 type ConfigStatus struct {
 	// observedGeneration is the generation that this status describes.
 	// +optional

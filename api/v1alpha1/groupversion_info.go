@@ -17,6 +17,7 @@ const (
 	KindAgent                 = "Agent"
 	KindAgentRun              = "AgentRun"
 	KindAgentSession          = "AgentSession"
+	KindApprovalChannel       = "ApprovalChannel"
 	KindApprovalPolicy        = "ApprovalPolicy"
 	KindClusterApprovalPolicy = "ClusterApprovalPolicy"
 	KindToolApproval          = "ToolApproval"
@@ -30,6 +31,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Agent{}, &AgentList{},
 		&AgentRun{}, &AgentRunList{},
 		&AgentSession{}, &AgentSessionList{},
+		&ApprovalChannel{}, &ApprovalChannelList{},
 		&ApprovalPolicy{}, &ApprovalPolicyList{},
 		&ClusterApprovalPolicy{}, &ClusterApprovalPolicyList{},
 		&RunJournal{}, &RunJournalList{},

@@ -15,6 +15,12 @@ type Request interface {
 	RequestStatus() *RequestStatus
 }
 
+// ConsolePath is where the console shows a request.
+func ConsolePath(request Request) string {
+	page := map[string]string{KindToolApproval: "/approvals/", KindToolQuestion: "/questions/"}[request.Ref().Kind]
+	return page + request.GetNamespace() + "/" + request.GetName()
+}
+
 // Settled reports whether nothing more can come of a request: it is resolved, and any call behind it has its outcome.
 func Settled(request Request) bool {
 	if approval, ok := request.(*ToolApproval); ok && approval.Status.Phase == RequestApproved {
@@ -64,6 +70,9 @@ type RequestSpec struct {
 	// context is the run's context.
 	// +optional
 	Context Context `json:"context,omitempty"`
+	// channel is where people are told of the request, and can decide it.
+	// +optional
+	Channel *ChannelRef `json:"channel,omitempty"`
 
 	Origin `json:",inline"`
 
@@ -138,6 +147,12 @@ type RequestStatus struct {
 	// +optional
 	ResolvedAt *metav1.Time `json:"resolvedAt,omitempty"`
 
+	// delivery says what the place in spec.channel has been told.
+	// +optional
+	Delivery *Delivery `json:"delivery,omitempty"`
+	// escalation says the same of the place that the request escalates to.
+	// +optional
+	Escalation *Delivery `json:"escalation,omitempty"`
 	// conditions hold Resolved, on an approval also Approved, and kstatus's
 	// Reconciling (while pending) and Stalled (when the answer was not a yes).
 	// +optional

@@ -114,6 +114,9 @@ type Rule struct {
 	// +optional
 	ExpiresAfter Duration `json:"expiresAfter,omitempty"`
 
+	// channel is where people are told of a held call, unless its run names another.
+	// +optional
+	Channel *ChannelRef `json:"channel,omitempty"`
 	// redact names arguments, at any depth and in any letter case, whose values
 	// are masked in logs, Events and exports. It applies to every call to the
 	// rule's tools, whatever when says. Approvers and the tool get the values.

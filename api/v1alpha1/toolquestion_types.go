@@ -131,7 +131,7 @@ type ToolQuestionStatus struct {
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`,priority=1
 // +kubebuilder:validation:XValidation:rule="self.spec == oldSelf.spec",message="spec is immutable: what was asked stays as it was"
 // +kubebuilder:validation:XValidation:rule="!self.?status.?response.hasValue()",message="status.response is never stored; the Holdpoint webhook must consume it"
-// +kubebuilder:validation:XValidation:rule="oldSelf.status.phase == 'Pending' || self.status == oldSelf.status",message="a resolved question never changes"
+// +kubebuilder:validation:XValidation:rule="oldSelf.status.phase == 'Pending' || (self.status.phase == oldSelf.status.phase && has(self.status.answers) == has(oldSelf.status.answers) && (!has(self.status.answers) || self.status.answers == oldSelf.status.answers) && has(self.status.answeredBy) == has(oldSelf.status.answeredBy) && (!has(self.status.answeredBy) || self.status.answeredBy == oldSelf.status.answeredBy) && has(self.status.via) == has(oldSelf.status.via) && (!has(self.status.via) || self.status.via == oldSelf.status.via) && has(self.status.resolvedAt) == has(oldSelf.status.resolvedAt) && (!has(self.status.resolvedAt) || self.status.resolvedAt == oldSelf.status.resolvedAt))",message="a resolved question never changes"
 type ToolQuestion struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`

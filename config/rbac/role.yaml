@@ -58,6 +58,7 @@ rules:
   - holdpoint.dev
   resources:
   - agents
+  - approvalchannels
   - approvalpolicies
   - clusterapprovalpolicies
   - toolservers
@@ -69,6 +70,7 @@ rules:
   - holdpoint.dev
   resources:
   - agents/status
+  - approvalchannels/status
   - approvalpolicies/status
   - clusterapprovalpolicies/status
   - toolservers/status

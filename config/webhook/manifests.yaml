@@ -71,6 +71,7 @@ webhooks:
     - UPDATE
     resources:
     - agents
+    - approvalchannels
     - toolservers
     - approvalpolicies
     - clusterapprovalpolicies
@@ -101,6 +102,7 @@ webhooks:
     - runjournals
     - agentruns/status
     - agents/status
+    - approvalchannels/status
     - toolservers/status
     - approvalpolicies/status
     - clusterapprovalpolicies/status

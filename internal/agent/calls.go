@@ -108,7 +108,7 @@ func (p *pass) call(step *transcript.Step) gate.Call {
 	spec := p.run.Spec
 	call := gate.Call{
 		Namespace: p.run.Namespace, Agent: spec.AgentRef.Name, Run: new(p.run.Ref()), RunLabels: p.run.Labels,
-		Ancestors: p.ancestors, Requester: spec.Requester, Context: spec.Context,
+		Ancestors: p.ancestors, Requester: spec.Requester, Context: spec.Context, Channel: spec.Channel,
 		Key: fmt.Sprintf("%s-%d-%d", p.run.UID, step.Position.Turn, step.Position.Call),
 		ID:  step.ID, Tool: step.Tool, Alias: step.Alias, Args: step.Args, Claim: step.Claim, Ledger: ledger{p, step},
 	}

@@ -74,6 +74,9 @@ func NewRedactor(args string, names []string) Redactor {
 	return Redactor{Scrubber: scrubber, args: masked, masked: masked != args}
 }
 
+// Args gives the arguments, masked.
+func (r Redactor) Args() string { return r.args }
+
 // Apply fills in an entry's arguments, and masks their values in its other text.
 func (r Redactor) Apply(entry Entry) Entry {
 	entry.Args, entry.Title, entry.Reason = r.args, r.Scrub(entry.Title), r.Scrub(entry.Reason)

@@ -35,6 +35,7 @@ func (a *app) askCommand() *cobra.Command {
 	flags.StringVar(&asking.Key, "key", "", "asking again with the same name and key gives the same approval, or its stored decision")
 	flags.StringVar(&asking.For, "for", "", `the person to ask, if not yourself; takes the "represent" verb`)
 	flags.StringVar((*string)(&asking.ExpiresAfter), "expires-after", "", "how long it stays open, such as 30m (default 24h)")
+	channelFlag(command, &approval.Spec.Channel)
 	command.RunE = a.connected(func(ctx context.Context, args []string) error {
 		me, err := authz.WhoAmI(ctx, a.client)
 		if err != nil {

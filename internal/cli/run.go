@@ -30,10 +30,12 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&name, "name", "", "name of the run; made up when empty")
 	command.Flags().StringArrayVar(&pairs, "with", nil, "KEY=VALUE for the run's context, which approvers and rules see; may be repeated")
+	var channel *v1alpha1.ChannelRef
+	channelFlag(command, &channel)
 	command.Flags().BoolVarP(&detach, "detach", "d", false, "start the run and return")
 	output := outputFlag(command)
 	command.RunE = a.connected(func(ctx context.Context, args []string) error {
-		spec := v1alpha1.AgentRunSpec{AgentRef: v1alpha1.LocalRef{Name: args[0]}}
+		spec := v1alpha1.AgentRunSpec{AgentRef: v1alpha1.LocalRef{Name: args[0]}, Channel: channel}
 		var err error
 		if spec.Context, err = parsePairs(pairs); err != nil {
 			return err

@@ -63,6 +63,7 @@ func showRequest(out io.Writer, request v1alpha1.Request) error {
 	for _, key := range slices.Sorted(maps.Keys(spec.Context)) {
 		facts.field("Context:", key+"="+spec.Context[key])
 	}
+	facts.field("Channel:", v1alpha1.DescribeDelivery(request))
 	showProgress(facts, request)
 	return facts.Flush()
 }

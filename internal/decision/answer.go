@@ -23,6 +23,7 @@ func Answer(question *v1alpha1.ToolQuestion, response v1alpha1.Response, facts F
 		return question.Status, err
 	}
 	next := v1alpha1.ToolQuestionStatus{Answers: answers, AnsweredBy: &facts.Who.Identity, Via: facts.Via}
+	next.Delivery, next.Escalation = question.Status.Delivery, question.Status.Escalation
 	resolve(&next.RequestStatus, v1alpha1.KindToolQuestion, v1alpha1.RequestAnswered, "answered by "+facts.Who.Username, facts.Now)
 	return next, nil
 }

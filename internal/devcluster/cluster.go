@@ -157,7 +157,7 @@ func (c *Cluster) startManager(ctx context.Context) (err error) {
 	c.manager, err = spawn(c.Dir, c.Dir, "manager", "audit.jsonl", slices.Concat(c.Manager, []string{
 		"--kubeconfig=" + c.Kubeconfig(manager), "--allow-loopback", "--leader-id=dev",
 		"--webhook-address=" + c.address("webhook"), "--webhook-cert-dir=" + c.path("pki"),
-		"--http-address=" + c.address("http"), "--metrics-address=" + c.address("metrics"),
+		"--http-address=" + c.address("http"), "--metrics-address=" + c.address("metrics"), "--external-url=" + c.URL(),
 	})...)
 	if err != nil {
 		return err

@@ -63,6 +63,23 @@ var formulaStart = regexp.MustCompile(`(^|;)([\p{Z}"]*[=+\-@＝＋－＠])`)
 // as a formula if it began like one.
 func Cell(text string) string { return formulaStart.ReplaceAllString(Line(text), "$1'$2") }
 
+var chatMarkup = regexp.MustCompile("(?i)[<`@]|://|www\\.")
+
+// Chat makes text inert in a chat whose markup is not known, inside a block of code: it cannot end the block, mention anyone or hold a link.
+func Chat(text string) string {
+	return chatMarkup.ReplaceAllStringFunc(text, func(markup string) string {
+		switch markup {
+		case "<", "`":
+			return jsonEscape(rune(markup[0]))
+		case "@":
+			return "[@]"
+		case "://":
+			return "[:]//"
+		}
+		return markup[:len(markup)-1] + "[.]"
+	})
+}
+
 // List joins words as a sentence does: "a, b or c".
 func List(words []string, conjunction string) string {
 	if len(words) < 2 {

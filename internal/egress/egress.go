@@ -16,6 +16,7 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -151,6 +152,9 @@ func (e *Endpoint) RoundTrip(request *http.Request) (*http.Response, error) {
 	return e.transport.RoundTrip(request)
 }
 
+// Transport is for a connection that is not a request, such as a WebSocket. It dials only allowed addresses.
+func (e *Endpoint) Transport() *http.Transport { return e.transport }
+
 // Client gives a client for transport that follows no redirect, and fails
 // on reading past limit bytes of a body.
 func Client(transport http.RoundTripper, limit int64) *http.Client {
@@ -202,4 +206,16 @@ func Track(ctx context.Context) (context.Context, func() bool) {
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	return httptrace.WithClientTrace(ctx, trace), connected.Load
+}
+
+// RetryAfter gives how long a response asks its client to wait, or zero.
+func RetryAfter(headers http.Header) time.Duration {
+	header := headers.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(header); err == nil {
+		return time.Until(at)
+	}
+	return 0
 }

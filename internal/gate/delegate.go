@@ -40,7 +40,7 @@ func (p *passage) delegate(ctx context.Context, t *target) error {
 			Namespace: p.Namespace, Name: actions.NameFor(t.tool.Name, p.Key), OwnerReferences: []metav1.OwnerReference{p.Run.Owner()},
 		},
 		Spec: v1alpha1.AgentRunSpec{
-			AgentRef: v1alpha1.LocalRef{Name: t.tool.Name}, Input: input, Context: p.Context, ParentRef: p.Run,
+			AgentRef: v1alpha1.LocalRef{Name: t.tool.Name}, Input: input, Context: p.Context, Channel: p.Channel, ParentRef: p.Run,
 			Origin: v1alpha1.Origin{Requester: p.Requester},
 		},
 	}
@@ -95,7 +95,7 @@ func (p *passage) collect(ctx context.Context, ref v1alpha1.RunRef) error {
 		text = whole.LastTurn().Text
 	}
 	if lost := meta.FindStatusCondition(child.Status.Conditions, v1alpha1.ConditionOutcomeUnknown); lost != nil {
-		text += "\n\n" + lost.Message
+		outcome, text = transcript.Unknown, text+"\n\n"+lost.Message
 	}
 	return end(outcome, "%s", text)
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -93,8 +95,11 @@ func (p *passage) attempt(ctx context.Context, t *target, last transcript.Claim)
 
 func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.Prepared, last transcript.Claim) error {
 	// A call that does nothing but read, and used no approval, has nothing to claim.
-	plainRead := p.approval == nil && t.verdict.Effect == v1alpha1.EffectRead
-	repeatable := plainRead || (t.verdict.Retry == v1alpha1.RetryIdempotent && (p.approval == nil || last.Repeatable))
+	p.plainRead = p.approval == nil && t.verdict.Effect == v1alpha1.EffectRead
+	if p.attemptNumber > 0 && !p.plainRead { // a caller who goes away must not cut a write short
+		ctx = context.WithoutCancel(ctx)
+	}
+	repeatable := p.plainRead || (t.verdict.Retry == v1alpha1.RetryIdempotent && (p.approval == nil || last.Repeatable))
 	if last.Execution.State == v1alpha1.ExecutionStarted && !repeatable {
 		return refuse("the tool is no longer idempotent")
 	}
@@ -110,7 +115,7 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 	if err := cmp.Or(context.Cause(ctx), p.checkTime()); err != nil {
 		return err
 	}
-	if !plainRead {
+	if !p.plainRead {
 		if err := p.saveClaim(ctx, claim); err != nil {
 			return err
 		}
@@ -130,7 +135,7 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 		prepared.PassOn, p.called = p.attemptNumber > 0, true
 		reply = prepared.Call(callCtx, p.args.Text, p.idempotencyKey()) // step 5
 	}
-	return p.afterCall(ctx, claim, reply, last, plainRead)
+	return p.afterCall(ctx, claim, reply, last)
 }
 
 func (p *passage) idempotencyKey() string {
@@ -141,7 +146,7 @@ func (p *passage) idempotencyKey() string {
 }
 
 // afterCall ends the call, or gives up the claim so that it can be tried again from step 3.
-func (p *passage) afterCall(ctx context.Context, claim transcript.Claim, reply tools.Reply, last transcript.Claim, plainRead bool) error {
+func (p *passage) afterCall(ctx context.Context, claim transcript.Claim, reply tools.Reply, last transcript.Claim) error {
 	mayHaveActed := reply.Fate == tools.Lost || last.Execution.State == v1alpha1.ExecutionStarted
 	lastTry := claim.Execution.Attempts >= maxAttempts || ctx.Err() != nil
 	switch {
@@ -149,7 +154,7 @@ func (p *passage) afterCall(ctx context.Context, claim transcript.Claim, reply t
 		return &ending{outcome: transcript.Succeeded, text: reply.Text, mcp: reply.MCP}
 	case reply.Fate == tools.Failed:
 		return &ending{outcome: transcript.Failed, text: cmp.Or(reply.Text, "The tool reported an error, and gave no detail."), mcp: reply.MCP}
-	case lastTry && plainRead:
+	case lastTry && p.plainRead:
 		return end(transcript.Failed, "The tool gave no result: %s.", reply.Text)
 	case lastTry && !mayHaveActed:
 		return refuse("it could not be delivered (%s)", reply.Text)
@@ -187,8 +192,27 @@ func (p *passage) saveClaim(ctx context.Context, claim transcript.Claim) error {
 	if p.approval == nil {
 		return p.Ledger.SaveClaim(ctx, claim)
 	}
-	p.approval.Status.Execution = &claim.Execution
-	return p.Client.Status().Update(ctx, p.approval)
+	return p.swapExecution(ctx, p.approval, &claim.Execution)
+}
+
+// swapExecution fails if the stored execution is no longer the one that was read. Another change, such as a delivery, is no conflict.
+func (g *Gate) swapExecution(ctx context.Context, approval *v1alpha1.ToolApproval, next *v1alpha1.Execution) error {
+	for attempt := approval.DeepCopy(); ; {
+		attempt.Status.Execution = next
+		err := g.Client.Status().Update(ctx, attempt)
+		if err == nil {
+			*approval = *attempt
+		}
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+		stored := &v1alpha1.ToolApproval{}
+		if g.Live.Get(ctx, client.ObjectKeyFromObject(approval), stored) != nil || stored.UID != approval.UID ||
+			stored.ResourceVersion == attempt.ResourceVersion || !equality.Semantic.DeepEqual(stored.Status.Execution, approval.Status.Execution) {
+			return err
+		}
+		attempt = stored
+	}
 }
 
 // finish is step 6. The result is stored first: from it the outcome can be
@@ -229,8 +253,8 @@ func (g *Gate) recordOutcome(ctx context.Context, approval *v1alpha1.ToolApprova
 	if approval == nil || approval.Status.Phase != v1alpha1.RequestApproved || approval.Status.Execution.Finished() {
 		return nil
 	}
-	approval.Status.Execution = approval.Status.Execution.End(v1alpha1.ExecutionState(result.Outcome), messageOf(result), time.Now())
-	if err := g.Client.Status().Update(ctx, approval); client.IgnoreNotFound(err) != nil {
+	ended := approval.Status.Execution.End(v1alpha1.ExecutionState(result.Outcome), messageOf(result), time.Now())
+	if err := g.swapExecution(ctx, approval, ended); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("recording the outcome: %w", err)
 	}
 	return nil

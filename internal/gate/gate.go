@@ -58,6 +58,8 @@ type Call struct {
 	Ancestors []*v1alpha1.AgentRun
 	Requester v1alpha1.Identity
 	Context   v1alpha1.Context
+	// Channel takes the place of any that the rules or the Agent name.
+	Channel *v1alpha1.ChannelRef
 
 	// Key is unique to this call and the same on every pass. A model has no say in it.
 	Key  string
@@ -104,8 +106,8 @@ type passage struct {
 	// attemptNumber is set for a call through the gateway, and note says what became of the one before.
 	attemptNumber int32
 	note          string
-	// called is true once this pass has sent the call.
-	called bool
+	// called is true once this pass has sent the call, and plainRead if that needed no approval and changes nothing.
+	called, plainRead bool
 }
 
 // ending is the error that ends a call, for good or ill. It becomes the call's result.

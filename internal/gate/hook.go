@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -111,6 +112,9 @@ func (p *passage) hookCall(effect v1alpha1.Effect, recheck bool) hookCall {
 	call := hookCall{
 		Tool: p.Tool, Args: json.RawMessage(p.args.Text), Effect: effect, Namespace: p.Namespace, Agent: p.Agent,
 		CallID: p.ID, Key: p.Key, Requester: p.Requester, Context: p.Context, Recheck: recheck,
+	}
+	if p.attemptNumber > 0 {
+		call.Key = fmt.Sprint(p.ID, "-", p.attemptNumber)
 	}
 	if p.Run != nil {
 		call.Run = p.Run.Name

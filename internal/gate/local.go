@@ -27,6 +27,7 @@ type LocalCall struct {
 	Caller
 	Agent, Tool, Args, Key string
 	Context                v1alpha1.Context
+	Channel                *v1alpha1.ChannelRef
 }
 
 // PermitStatus says what the caller of a LocalCall is to do.
@@ -62,7 +63,7 @@ var ErrRaced = errors.New("the approval has just changed")
 func (g *Gate) Local(ctx context.Context, call LocalCall) (Permit, error) {
 	id := call.callID(call.Agent, call.Key)
 	p := g.onAnyReplica().passage(Call{
-		Namespace: call.Namespace, Agent: call.Agent, Requester: call.Requester, Context: call.Context, Key: id, ID: id,
+		Namespace: call.Namespace, Agent: call.Agent, Requester: call.Requester, Context: call.Context, Channel: call.Channel, Key: id, ID: id,
 		Tool: v1alpha1.JoinTool(v1alpha1.LocalServer, call.Tool), Alias: call.Tool, Args: call.Args,
 		Ledger: g.ledgerOf(ctx, call.Caller),
 	})

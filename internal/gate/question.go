@@ -63,6 +63,7 @@ func (p *passage) raiseQuestion(ctx context.Context) (v1alpha1.Request, error) {
 	}
 	request.Spec.Title = display.Summary(request.Spec.Title, v1alpha1.MaxTitleLength)
 	request.Spec.Requirements, request.Spec.ExpiresAfter = []v1alpha1.Requirement{requirement}, settings.ExpiresAfter
+	request.Spec.Channel = cmp.Or(p.Channel, policy.ChannelOf(agent, ancestors))
 	return p.create(ctx, request)
 }
 

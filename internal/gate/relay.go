@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/journal"
+	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
@@ -112,13 +114,13 @@ func (r *Relay) passAfresh(ctx context.Context, p *passage, ledger *callerLedger
 			p.Claim = ledger.claim // it is safe to try again
 			continue
 		}
-		if err != nil && p.Claim != nil && p.Claim.Execution.State == v1alpha1.ExecutionStarted {
+		if err != nil && p.Claim != nil && p.Claim.Execution.State == v1alpha1.ExecutionStarted && !p.plainRead {
 			err = p.conclude(ctx, unknown(p.Claim.Execution.Message))
 		}
 		if request != nil {
 			r.lost.Remove(p.ID)
-		} else if ledger.result != nil && ledger.result.Outcome == transcript.Unknown {
-			r.lost.Add(p.ID, ledger.result)
+		} else if ledger.result != nil && (ledger.result.Outcome == transcript.Unknown || (p.called && !p.plainRead && ctx.Err() != nil)) {
+			r.lost.Add(p.ID, &transcript.Result{Outcome: transcript.Unknown}) // or its caller has gone, and does not know
 		}
 		return request, err
 	}
@@ -134,16 +136,18 @@ func (r *Relay) spent(ctx context.Context, request v1alpha1.Request, next *passa
 	if err := kept.CatchUp(ctx, 0); err != nil {
 		return false, err
 	}
-	if len(kept.Handovers) == 0 {
-		return lapsed(request), nil
+	if len(kept.Handovers) == 0 && !lapsed(request) {
+		return false, nil
 	}
-	ledger.precedent, next.note = nil, ""
-	if kept.Result.Outcome == transcript.Unknown {
-		ledger.precedent = kept.Result
-	} else {
-		next.note = fmt.Sprintf("This caller made the same call before, as %s. It was %s at %s, and ended as %s.",
-			request.GetName(), status.Message, status.ResolvedAt.UTC().Format(time.RFC3339), kept.Result.Outcome)
+	outcome := cmp.Or(kept.Result, &transcript.Result{Outcome: transcript.Refused}).Outcome
+	approval, _ := request.(*v1alpha1.ToolApproval)
+	// A repeat that was held and did not run leaves the call before it in as much doubt as ever.
+	if outcome == transcript.Unknown || (approval != nil && slices.Contains(approval.Spec.Rules, policy.SourceRepeat) &&
+		outcome != transcript.Succeeded && outcome != transcript.Failed) {
+		ledger.precedent = &transcript.Result{Outcome: transcript.Unknown}
 	}
+	next.note = fmt.Sprintf("This caller made the same call before, as %s, which ended as %s (%s at %s).",
+		request.GetName(), outcome, status.Message, status.ResolvedAt.UTC().Format(time.RFC3339))
 	return true, nil
 }
 

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -78,6 +79,7 @@ func (p *passage) raiseApproval(ctx context.Context, t *target) (v1alpha1.Reques
 	approval.Spec.Title = display.Summary(verdict.Title, v1alpha1.MaxTitleLength)
 	approval.Spec.Details = display.Summary(strings.TrimSpace(strings.Join(append(verdict.Details, p.note), " ")), longestDetails)
 	approval.Spec.Requirements, approval.Spec.ExpiresAfter = verdict.Requirements, verdict.ExpiresAfter
+	approval.Spec.Channel = cmp.Or(p.Channel, verdict.Channel)
 	request, err := p.create(ctx, approval)
 	if err == nil {
 		p.recordWouldHold(t)
@@ -130,6 +132,9 @@ func (p *passage) resume(ctx context.Context) (v1alpha1.Request, error) {
 	request, err := p.Fetch(ctx, p.Namespace, *p.Asked)
 	if err != nil {
 		return nil, err
+	}
+	if request == nil && p.Claim != nil && p.Claim.Child != nil { // the sub-agent is at work all the same
+		return nil, p.collect(ctx, *p.Claim.Child)
 	}
 	if request == nil || !p.ours(request) {
 		p.record(audit.Resolution, string(transcript.Cancelled), nil, p.Asked.Kind+" "+p.Asked.Name+" was deleted", true)

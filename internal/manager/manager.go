@@ -14,11 +14,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/holdpoint/holdpoint/internal/live"
-	"github.com/holdpoint/holdpoint/internal/server"
-	"github.com/holdpoint/holdpoint/internal/server/access"
-	"github.com/holdpoint/holdpoint/internal/server/auth"
-
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -39,13 +34,20 @@ import (
 	"github.com/holdpoint/holdpoint/internal/agent"
 	"github.com/holdpoint/holdpoint/internal/audit"
 	"github.com/holdpoint/holdpoint/internal/authz"
+	"github.com/holdpoint/holdpoint/internal/channel"
+	"github.com/holdpoint/holdpoint/internal/channel/slack"
+	chatwebhook "github.com/holdpoint/holdpoint/internal/channel/webhook"
 	"github.com/holdpoint/holdpoint/internal/controller"
 	"github.com/holdpoint/holdpoint/internal/egress"
 	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/kube"
+	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/model"
 	"github.com/holdpoint/holdpoint/internal/policy"
+	"github.com/holdpoint/holdpoint/internal/server"
+	"github.com/holdpoint/holdpoint/internal/server/access"
+	"github.com/holdpoint/holdpoint/internal/server/auth"
 	"github.com/holdpoint/holdpoint/internal/tools"
 	"github.com/holdpoint/holdpoint/internal/version"
 	"github.com/holdpoint/holdpoint/webhooks"
@@ -150,6 +152,7 @@ func wire(ctx context.Context, mgr ctrl.Manager, options Options, lock *lease) e
 	// so no call is judged before the policies are loaded.
 	for _, kind := range []client.Object{
 		&v1alpha1.Agent{}, &v1alpha1.ToolServer{}, &v1alpha1.ApprovalPolicy{}, &v1alpha1.ClusterApprovalPolicy{}, &corev1.Namespace{},
+		&v1alpha1.ApprovalChannel{},
 	} {
 		if _, err := mgr.GetCache().GetInformer(ctx, kind); err != nil {
 			return fmt.Errorf("%w; are Holdpoint's CRDs installed?", err)
@@ -167,7 +170,7 @@ func wire(ctx context.Context, mgr ctrl.Manager, options Options, lock *lease) e
 		Models:   &model.Client{Egress: out},
 		Hub:      hub,
 	}
-	webhooks.Register(mgr.GetWebhookServer(), &webhooks.Admitter{Client: c, Live: uncached, Manager: self.Username})
+	webhooks.Register(mgr.GetWebhookServer(), &webhooks.Admitter{Client: c, Live: uncached, Manager: self.Username, OwnNamespace: options.Namespace})
 	relay := gate.NewRelay(loop.Gate)
 	return errors.Join(
 		controller.Setup(ctx, mgr, loop, relay),
@@ -179,6 +182,13 @@ func wire(ctx context.Context, mgr ctrl.Manager, options Options, lock *lease) e
 	)
 }
 
+func connectChannel(line *channel.Line) channel.Chat {
+	if line.Channel.Spec.Slack != nil {
+		return slack.New(line)
+	}
+	return chatwebhook.New(line)
+}
+
 func serve(ctx context.Context, mgr ctrl.Manager, options Options, loop *agent.Loop, relay *gate.Relay) error {
 	direct, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
 	if err != nil {
@@ -188,9 +198,17 @@ func serve(ctx context.Context, mgr ctrl.Manager, options Options, loop *agent.L
 	if err != nil {
 		return err
 	}
+	backend := access.NewBackend(loop.Gate, relay, loop.Hub, direct)
+	switchboard := &channel.Switchboard{
+		Cache: mgr.GetCache(), Egress: loop.Gate.Egress, Connect: connectChannel,
+		Desk: &channel.Desk{Backend: backend, Client: mgr.GetClient(), Live: direct, Namespace: options.Namespace},
+	}
+	if err := controller.SetupChannels(ctx, mgr, &channel.Courier{Switchboard: switchboard, Audit: loop.Gate.Audit, ConsoleURL: options.Login.ExternalURL}); err != nil {
+		return err
+	}
 	return server.Add(ctx, mgr, server.Config{
 		Address: options.HTTPAddress, CertDir: options.HTTPCertDir,
-		Backend: access.NewBackend(loop.Gate, relay, loop.Hub, direct), Authenticator: authenticator,
+		Backend: backend, Channels: switchboard, Authenticator: authenticator,
 		Ready: map[string]healthz.Checker{
 			"webhook": mgr.GetWebhookServer().StartedChecker(),
 			"cache": func(request *http.Request) error {

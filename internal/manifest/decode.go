@@ -1,5 +1,5 @@
 // Package manifest reads and checks the kinds that people write: Agents,
-// ToolServers and policies. Admission and `holdpoint policy` share it.
+// ToolServers, policies and channels. Admission and `holdpoint policy` share it.
 package manifest
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/tools"
 )
 
-// Object is an Agent, a ToolServer, an ApprovalPolicy or a ClusterApprovalPolicy.
+// Object is an Agent, a ToolServer, a policy or an ApprovalChannel.
 type Object = client.Object
 
 // New gives an empty object of a kind, or nil for a kind that people do not write.
@@ -28,6 +28,8 @@ func New(kind string) Object {
 		return &v1alpha1.Agent{}
 	case v1alpha1.KindToolServer:
 		return &v1alpha1.ToolServer{}
+	case v1alpha1.KindApprovalChannel:
+		return &v1alpha1.ApprovalChannel{}
 	case v1alpha1.KindApprovalPolicy:
 		return &v1alpha1.ApprovalPolicy{}
 	case v1alpha1.KindClusterApprovalPolicy:
@@ -89,6 +91,8 @@ func check(object Object) field.ErrorList {
 	switch object := object.(type) {
 	case *v1alpha1.Agent:
 		return policy.CheckAgent(object)
+	case *v1alpha1.ApprovalChannel:
+		return policy.CheckChannel(object)
 	case *v1alpha1.ApprovalPolicy:
 		return policy.CheckPolicy(policy.Namespaced(object))
 	case *v1alpha1.ClusterApprovalPolicy:

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -163,18 +162,8 @@ func refused(subject string, response *http.Response, detail string) error {
 		problem = trouble.New("ModelRefusedRequest", "%s; fix the Agent's spec.model, or stop the run", said)
 		problem.Costly = true
 	}
-	problem.NotBefore = min(retryAfter(response.Header.Get("Retry-After")), longestWait)
+	problem.NotBefore = min(egress.RetryAfter(response.Header), longestWait)
 	return problem
-}
-
-func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(header); err == nil {
-		return time.Until(at)
-	}
-	return 0
 }
 
 var (

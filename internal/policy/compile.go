@@ -79,6 +79,9 @@ func compileDeclared(tool, declared string) ([]*rule, error) {
 	if err := errors.Join(append(unknown, err)...); err != nil {
 		return nil, err
 	}
+	if r.Channel != nil { // or a tool server could have its calls' arguments posted anywhere
+		return nil, errors.New("a tool cannot choose a channel; set that on its ToolServer")
+	}
 	r.Tools = []string{tool}
 	return []*rule{r}, r.compile(field.NewPath("rule"), "", false).ToAggregate()
 }
@@ -149,6 +152,7 @@ func (r *rule) compile(path *field.Path, scope string, tightenOnly bool) field.E
 
 	oneOf(&p, path.Child("approval"), r.Approval,
 		v1alpha1.ApprovalNone, v1alpha1.ApprovalRequester, v1alpha1.ApprovalAlways, v1alpha1.ApprovalDeny)
+	p.add(CheckChannelRef(path.Child("channel"), r.Channel))
 	oneOf(&p, path.Child("effect"), r.Effect, v1alpha1.EffectRead, v1alpha1.EffectWrite)
 	oneOf(&p, path.Child("retry"), r.Retry, v1alpha1.RetryNever, v1alpha1.RetryIdempotent)
 

@@ -183,6 +183,15 @@ func Fallback(agent *v1alpha1.Agent, ancestors []Ancestor) *v1alpha1.Approvers {
 	return fallback
 }
 
+// ChannelOf does the same for its channel.
+func ChannelOf(agent *v1alpha1.Agent, ancestors []Ancestor) *v1alpha1.ChannelRef {
+	channel := agent.Spec.Channel
+	for _, ancestor := range ancestors {
+		channel = cmp.Or(channel, ancestor.Agent.Spec.Channel)
+	}
+	return channel
+}
+
 func (j *judgement) applyDefault(own []match) {
 	spared := slices.IndexFunc(own, func(m match) bool {
 		return m.names(j.book.tool) && m.Approval.Holds() && !m.binds()
@@ -226,6 +235,12 @@ func (j *judgement) describe(own, enforced []match, vars, policyVars *variables)
 	j.Title = cmp.Or(firstText(enforced, title, policyVars), firstText(own, title, vars), "Call "+j.book.tool)
 	j.RejectMessage = cmp.Or(firstText(own, rejectMessage, vars), firstText(enforced, rejectMessage, policyVars))
 	j.addReason(firstText(own, reason, vars))
+	for _, m := range slices.Concat(enforced, own) {
+		if m.binds() {
+			j.Channel = cmp.Or(j.Channel, m.Channel)
+		}
+	}
+	j.Channel = cmp.Or(j.Channel, ChannelOf(j.book.sources.Agent, j.book.sources.Ancestors))
 	for _, m := range enforced {
 		if m.binds() {
 			j.addReason(m.reason.eval(policyVars))

@@ -35,6 +35,7 @@ func CheckAgent(agent *v1alpha1.Agent) field.ErrorList {
 		p.forbid(ref.Name == v1alpha1.AgentServer && len(spec.AgentRefs) > 0, specPath.Child("toolServerRefs").Index(i),
 			"with agentRefs, agent.<name> is a sub-agent; give the ToolServer another name")
 	}
+	p.add(CheckChannelRef(specPath.Child("channel"), spec.Channel))
 	p.check(specPath.Child("gateway", "hold"), string(spec.Gateway.Hold), spec.Gateway.Hold.Check(longestTimeout))
 	oneOf(&p, specPath.Child("gateway", "execute"), spec.Gateway.Execute, v1alpha1.ExecuteWithCaller, v1alpha1.ExecuteOnApproval)
 	if spec.FallbackApprovers != nil {

@@ -42,7 +42,8 @@ type Verdict struct {
 	Effect v1alpha1.Effect `json:"effect"`
 	Retry  v1alpha1.Retry  `json:"retry"`
 
-	// These five are set for a hold.
+	// These six are set for a hold.
+	Channel      *v1alpha1.ChannelRef   `json:"channel,omitempty"`
 	Requirements []v1alpha1.Requirement `json:"requirements,omitempty"`
 	Title        string                 `json:"title,omitempty"`
 	Reasons      []string               `json:"reasons,omitempty"`

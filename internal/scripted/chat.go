@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -87,7 +88,7 @@ func (r chatRequest) write(w http.ResponseWriter, reply Reply) {
 		message["tool_calls"] = calls
 	}
 	writeJSON(w, http.StatusOK, object{
-		"id": "chatcmpl-scripted", "object": "chat.completion", "created": 0, "model": r.Model, "usage": r.usage(),
+		"id": "chatcmpl-" + rand.Text(), "object": "chat.completion", "created": 0, "model": r.Model, "usage": r.usage(),
 		"choices": []object{{"index": 0, "message": message, "finish_reason": finishReason(reply)}},
 	})
 }

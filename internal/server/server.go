@@ -1,4 +1,4 @@
-// Package server is the manager's one HTTP port: probes, the API, the gateway and the console.
+// Package server is the manager's one HTTP port: probes, the API, the gateway, channels' replies and the console.
 package server
 
 import (
@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/holdpoint/holdpoint/internal/channel"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 	"github.com/holdpoint/holdpoint/internal/server/api"
 	"github.com/holdpoint/holdpoint/internal/server/auth"
@@ -30,7 +31,9 @@ type Config struct {
 	CertDir       string
 	Backend       *access.Backend
 	Authenticator *auth.Authenticator
-	Ready         map[string]healthz.Checker
+	// Channels serves channel.Pattern.
+	Channels http.Handler
+	Ready    map[string]healthz.Checker
 }
 
 // Add serves on every replica. When ctx ends, so do open streams, and their runs go on.
@@ -59,6 +62,7 @@ func handler(running context.Context, config Config) http.Handler {
 	mux.Handle("GET /readyz", http.StripPrefix("/readyz", &healthz.Handler{Checks: config.Ready}))
 	mux.Handle("/api/", api.Handler(running, config.Backend, config.Authenticator))
 	mux.Handle(gateway.Pattern, gateway.Handler(running, config.Backend, config.Authenticator))
+	mux.Handle(channel.Pattern, config.Channels)
 	mux.Handle("/", console.Handler(running, config.Backend, config.Authenticator))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{

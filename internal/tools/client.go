@@ -160,6 +160,9 @@ func (p *Prepared) check(reply Reply) Reply {
 		if reply.MCP == nil || reply.Fate != Succeeded {
 			reply.Text = textOf(whole)
 		}
+		if p.PassOn && reply.MCP == nil && reply.Fate == Succeeded && p.tool.OutputSchema != "" {
+			reply.Text = "The tool ran, and its result can be given only as text: " + reply.Text
+		}
 	}
 	if len(reply.Text) > v1alpha1.MaxResultBytes {
 		return tooLarge

@@ -2,6 +2,7 @@ package transcript
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/decision"
 )
 
 // Snapshot is all that is known of a run at one moment.
@@ -243,12 +245,28 @@ func (t *teller) childsRequests(step *Step) {
 		return
 	}
 	if child, ok := t.Children[step.Claim.Child.UID]; ok {
+		if t.Run.Status.Phase.Finished() && !child.Over() {
+			child = child.stopped(t.Run.Status)
+		}
 		for _, e := range child.Events() {
 			if e.Child = cmp.Or(e.Child, child.Run); e.Kind == Requested || e.Kind == Resolved {
 				t.events = append(t.events, e)
 			}
 		}
 	}
+}
+
+// stopped is a child as it is about to be, now that its parent has ended: nobody can decide its requests.
+func (s Snapshot) stopped(parent v1alpha1.AgentRunStatus) Snapshot {
+	s.Run, s.Requests = s.Run.DeepCopy(), maps.Clone(s.Requests)
+	s.Run.Status.Phase, s.Run.Status.FinishedAt = v1alpha1.RunCancelled, parent.FinishedAt
+	for uid, request := range s.Requests {
+		if request != nil && request.RequestStatus().Phase == v1alpha1.RequestPending {
+			s.Requests[uid] = request.DeepCopyObject().(v1alpha1.Request)
+			decision.Cancel(s.Requests[uid], "its run was stopped", parent.FinishedAt.Time)
+		}
+	}
+	return s
 }
 
 // TimeOf says when an event happened. The API rounds times down to the second,

@@ -26,6 +26,8 @@ type Proxy struct {
 	mu    sync.Mutex
 	seen  []Request
 	traps []*Trap
+	// frozen is held while no request is answered.
+	frozen sync.RWMutex
 }
 
 // Request is one request of a manager's.
@@ -102,6 +104,14 @@ func (p *Proxy) dropTraps() {
 	p.traps = nil
 }
 
+// Freeze holds every request but the lease's until thaw is called.
+func (p *Proxy) Freeze() (thaw func()) {
+	p.frozen.Lock()
+	thaw = sync.OnceFunc(p.frozen.Unlock)
+	DeferCleanup(thaw)
+	return thaw
+}
+
 // Seen lists the requests whose path holds some text, such as a namespace.
 func (p *Proxy) Seen(inPath string) []Request {
 	p.mu.Lock()
@@ -129,6 +139,10 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	trap := p.note(Request{r.Method, r.URL.Path, string(body)})
+	if !strings.Contains(r.URL.Path, "/leases/") {
+		p.frozen.RLock()
+		p.frozen.RUnlock() //nolint:staticcheck,gocritic // it only waits for the thaw
+	}
 	if trap == nil {
 		p.next.ServeHTTP(w, r)
 		return

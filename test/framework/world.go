@@ -122,7 +122,7 @@ func (w *World) Object(kind, name string, specs ...string) *unstructured.Unstruc
 	GinkgoHelper()
 	spec := map[string]any{}
 	for _, text := range specs {
-		text = strings.NewReplacer("$SHOP", w.Shop.URL, "$MODEL", w.Model.URL+"/v1").Replace(text)
+		text = strings.NewReplacer("$SHOP", w.Shop.URL, "$MODEL", w.Model.URL+"/v1", "$SECRET", w.Namespace, "$CHANNEL", w.Namespace).Replace(text)
 		Expect(yaml.Unmarshal([]byte(text), &spec)).To(Succeed(), text)
 	}
 	for field, value := range spec {
@@ -133,7 +133,7 @@ func (w *World) Object(kind, name string, specs ...string) *unstructured.Unstruc
 	object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 	object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
 	object.SetName(name)
-	if kind != v1alpha1.KindClusterApprovalPolicy {
+	if kind != v1alpha1.KindClusterApprovalPolicy && kind != v1alpha1.KindApprovalChannel {
 		object.SetNamespace(w.Namespace)
 	}
 	return object

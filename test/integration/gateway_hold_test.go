@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"errors"
 	"net/http/httptrace"
 	"slices"
 	"strings"
@@ -174,7 +175,11 @@ var _ = Describe("The gateway, for a held call,", func() {
 		second := w.AnotherManager("second")
 		second.Start()
 		var refuse atomic.Bool
-		hook := Serve(sdk.Hook(func(context.Context, sdk.HookCall) (sdk.HookAnswer, error) {
+		var keys sync.Map
+		hook := Serve(sdk.Hook(func(_ context.Context, call sdk.HookCall) (sdk.HookAnswer, error) {
+			if _, seen := keys.LoadOrStore(call.Key, true); call.Recheck && !seen {
+				return sdk.HookAnswer{}, errors.New("the recheck has another key")
+			}
 			return sdk.HookAnswer{Verdict: map[bool]sdk.Verdict{false: sdk.Run, true: sdk.Skip}[refuse.Swap(false)]}, nil
 		}))
 		w.Agent(`{gateway: {hold: 1s}, hook: {url: "` + hook.URL + `"}}`)

@@ -64,8 +64,34 @@ var _ = Describe("The gateway, for calls that need nobody,", func() {
 			Expect(alice.Call("issue_refund", `{}`)).To(say("error: ", "outcome of this call is unknown"))
 			Expect(alice.Call("issue_refund", `{}`)).To(HavePrefix("error: Pending"))
 			Expect(onlyRequest[*v1alpha1.ToolApproval]().Spec.Details).To(say("may already have acted"))
+			Expect(w.Reject(w.Alice, onlyRequest[*v1alpha1.ToolApproval](), "It has.")).To(Succeed())
+			Expect(alice.Call("issue_refund", `{}`)).To(Equal("error: It has."))
+			Expect(alice.Call("issue_refund", `{}`)).To(HavePrefix("error: Pending"))
 			Expect(w.Shop.Calls()).To(HaveLen(1))
 		})
+	})
+
+	It("finishes a write whose caller has gone, and holds its repeat", func() {
+		w.Setup(`{tools: [issue_refund], approval: None}`, "")
+		w.Agent(`gateway: {hold: 1s}`)
+		var interrupted atomic.Bool
+		alice.Header.Set("Mcp-Session-Id", "one")
+		w.Shop.On("issue_refund", func(ctx context.Context, _ ToolCall) *mcp.CallToolResult {
+			_, err := alice.Send(w.Ctx, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`)
+			interrupted.Store(err != nil || ctx.Err() != nil)
+			return Text("refunded")
+		})
+		Expect(alice.Call("issue_refund", `{}`)).To(Equal("refunded"))
+		Expect(interrupted.Load()).To(BeFalse())
+		Expect(alice.Call("issue_refund", `{}`)).To(HavePrefix("error: Pending"))
+	})
+
+	It("lists no outputSchema that would make a client refuse the whole list", func() {
+		w.Server(`{mcp: null, http: {tools: [{name: get_order, url: $SHOP/http/get_order, outputSchema: {type: array}}]}}`)
+		w.Agent()
+		w.Shop.On("get_order", Answers("[1]"))
+		Expect(alice.Connect("", nil).ListTools(w.Ctx, nil)).To(HaveField("Tools", ConsistOf(HaveField("OutputSchema", BeNil()))))
+		Expect(alice.Send(w.Ctx, CallMessage("get_order", `{}`))).To(HaveField("Raw", say(`"result":{"content":[{"type":"text","text":"[1]"}]}`)))
 	})
 
 	It("tries a read again when its reply is lost", func() {

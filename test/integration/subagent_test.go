@@ -86,6 +86,23 @@ var _ = Describe("A sub-agent", func() {
 		Entry("that is deleted", func(run *Run) error { return w.Alice.Delete(w.Ctx, run.AgentRun) }),
 	)
 
+	It("ends its request in its parent's stream when that is stopped", func() {
+		stream := w.API(w.Alice).Stream(fmt.Sprintf(`{"stream":true,"detach":true,"message":%q}`, w.Model.Script(handTo("billing", bigRefund()))))
+		stream.Until("tool_approval_request")
+		cancel := w.Manager.Proxy.HoldBefore(Sent("PUT", w.Namespace+"/toolapprovals"))
+		Expect(w.Track(stream.Lines[0].Get(".streamId")).Patch(`{"stop":true}`)).To(Succeed())
+		Expect(stream.Until("tool_approval_result").Get(".approval.status")).To(Equal("cancelled"))
+		cancel.Release()
+	})
+
+	It("has its repeat held when one of its calls may have acted", func() {
+		billing(`rules: [{tools: ["*"], approval: None}]`)
+		w.Shop.DropReplies("issue_refund", 1)
+		task := handTo("billing", bigRefund())
+		Expect(w.Run(task, task).Approval().Spec).To(And(HaveField("Tool", "agent.billing"), HaveField("Details", say("may already have acted"))))
+		Expect(w.Shop.Calls()).To(HaveLen(1))
+	})
+
 	It("pauses with its parent", func() {
 		run := w.Run(handTo("billing", bigRefund()))
 		approval, child := run.Approval(), childOf(run)

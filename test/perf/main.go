@@ -29,7 +29,7 @@ func main() {
 	flag.IntVar(&o.waiting, "waiting", 1000, "runs to leave paused, and streams to leave open")
 	flag.IntVar(&o.pending, "pending", 10000, "approvals that wait while lists are timed")
 	flag.StringVar(&o.bin, "bin", "bin", "folder with the built manager and CLI")
-	flag.StringVar(&o.only, "only", "", "regular expression for the measures to take: latency, throughput, calls, gateway, policy, paused, cli, streams, inbox")
+	flag.StringVar(&o.only, "only", "", "regular expression for the measures to take: latency, throughput, calls, gateway, channels, policy, paused, cli, streams, inbox")
 	flag.StringVar(&o.pprof, "pprof", "", "address for the manager to serve profiles on")
 	flag.Parse()
 	if err := measure(o); err != nil {
@@ -55,7 +55,8 @@ func measure(o options) error {
 		name string
 		take func(context.Context) error
 	}{
-		{"latency", b.latency}, {"throughput", b.throughput}, {"calls", b.calls}, {"gateway", b.gateway}, {"policy", b.judging}, {"paused", b.paused}, {"cli", b.commands},
+		{"latency", b.latency}, {"throughput", b.throughput}, {"calls", b.calls}, {"gateway", b.gateway}, {"channels", b.channels},
+		{"policy", b.judging}, {"paused", b.paused}, {"cli", b.commands},
 		{"streams", b.streams}, {"inbox", b.inbox},
 	} {
 		if only.MatchString(m.name) {

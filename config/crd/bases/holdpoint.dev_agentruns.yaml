@@ -72,6 +72,49 @@ spec:
                 required:
                 - name
                 type: object
+              channel:
+                description: channel is where people are told of the run's requests,
+                  whatever its rules and its Agent say.
+                properties:
+                  escalate:
+                    description: escalate tells a second place of a request that is
+                      still open. It does not change who may decide.
+                    properties:
+                      after:
+                        description: after is how long the request must have been
+                          open, from 1s to 720h.
+                        maxLength: 32
+                        type: string
+                      to:
+                        description: to is the second room or person.
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                    required:
+                    - after
+                    - to
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  name:
+                    description: name of the object.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  thread:
+                    description: thread is a thread there, such as the ts of a Slack
+                      message.
+                    maxLength: 256
+                    type: string
+                  to:
+                    description: to is the room or the person, such as a Slack channel's
+                      id.
+                    maxLength: 256
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               context:
                 additionalProperties:
                   type: string
@@ -429,6 +472,8 @@ spec:
           rule: self.spec.agentRef == oldSelf.spec.agentRef && self.spec.input ==
             oldSelf.spec.input && has(self.spec.context) == has(oldSelf.spec.context)
             && (!has(self.spec.context) || self.spec.context == oldSelf.spec.context)
+            && has(self.spec.channel) == has(oldSelf.spec.channel) && (!has(self.spec.channel)
+            || self.spec.channel == oldSelf.spec.channel)
         - message: who a run is for, and who created it, never change
           rule: has(self.spec.requester) == has(oldSelf.spec.requester) && (!has(self.spec.requester)
             || self.spec.requester == oldSelf.spec.requester) && has(self.spec.createdBy)

@@ -218,6 +218,49 @@ spec:
                           x-kubernetes-list-type: atomic
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    channel:
+                      description: channel is where people are told of a held call,
+                        unless its run names another.
+                      properties:
+                        escalate:
+                          description: escalate tells a second place of a request
+                            that is still open. It does not change who may decide.
+                          properties:
+                            after:
+                              description: after is how long the request must have
+                                been open, from 1s to 720h.
+                              maxLength: 32
+                              type: string
+                            to:
+                              description: to is the second room or person.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                          required:
+                          - after
+                          - to
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: name of the object.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        thread:
+                          description: thread is a thread there, such as the ts of
+                            a Slack message.
+                          maxLength: 256
+                          type: string
+                        to:
+                          description: to is the room or the person, such as a Slack
+                            channel's id.
+                          maxLength: 256
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     effect:
                       description: |-
                         effect is Read for a tool that changes nothing, which then runs unless a

@@ -96,6 +96,49 @@ spec:
                 description: calledAs is the name that the model used for the tool.
                 maxLength: 128
                 type: string
+              channel:
+                description: channel is where people are told of the request, and
+                  can decide it.
+                properties:
+                  escalate:
+                    description: escalate tells a second place of a request that is
+                      still open. It does not change who may decide.
+                    properties:
+                      after:
+                        description: after is how long the request must have been
+                          open, from 1s to 720h.
+                        maxLength: 32
+                        type: string
+                      to:
+                        description: to is the second room or person.
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                    required:
+                    - after
+                    - to
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  name:
+                    description: name of the object.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  thread:
+                    description: thread is a thread there, such as the ts of a Slack
+                      message.
+                    maxLength: 256
+                    type: string
+                  to:
+                    description: to is the room or the person, such as a Slack channel's
+                      id.
+                    maxLength: 256
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               context:
                 additionalProperties:
                   type: string
@@ -428,6 +471,56 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              delivery:
+                description: delivery says what the place in spec.channel has been
+                  told.
+                properties:
+                  deliveredAt:
+                    description: deliveredAt is when the place was first told. It
+                      is absent until then.
+                    format: date-time
+                    type: string
+                  failure:
+                    description: failure is why the latest try failed. It is being
+                      retried.
+                    maxLength: 2048
+                    type: string
+                  messageID:
+                    description: messageID names the message in the chat, so that
+                      it can be changed.
+                    maxLength: 512
+                    type: string
+                  shown:
+                    description: shown is how far the request had come in the latest
+                      message, such as Pending/1 after one vote.
+                    maxLength: 64
+                    type: string
+                type: object
+              escalation:
+                description: escalation says the same of the place that the request
+                  escalates to.
+                properties:
+                  deliveredAt:
+                    description: deliveredAt is when the place was first told. It
+                      is absent until then.
+                    format: date-time
+                    type: string
+                  failure:
+                    description: failure is why the latest try failed. It is being
+                      retried.
+                    maxLength: 2048
+                    type: string
+                  messageID:
+                    description: messageID names the message in the chat, so that
+                      it can be changed.
+                    maxLength: 512
+                    type: string
+                  shown:
+                    description: shown is how far the request had come in the latest
+                      message, such as Pending/1 after one vote.
+                    maxLength: 64
+                    type: string
+                type: object
               message:
                 description: message says who has decided and who is still needed,
                   or how the request ended.
@@ -548,7 +641,14 @@ spec:
             it
           rule: '!self.?status.?response.hasValue()'
         - message: a resolved question never changes
-          rule: oldSelf.status.phase == 'Pending' || self.status == oldSelf.status
+          rule: oldSelf.status.phase == 'Pending' || (self.status.phase == oldSelf.status.phase
+            && has(self.status.answers) == has(oldSelf.status.answers) && (!has(self.status.answers)
+            || self.status.answers == oldSelf.status.answers) && has(self.status.answeredBy)
+            == has(oldSelf.status.answeredBy) && (!has(self.status.answeredBy) ||
+            self.status.answeredBy == oldSelf.status.answeredBy) && has(self.status.via)
+            == has(oldSelf.status.via) && (!has(self.status.via) || self.status.via
+            == oldSelf.status.via) && has(self.status.resolvedAt) == has(oldSelf.status.resolvedAt)
+            && (!has(self.status.resolvedAt) || self.status.resolvedAt == oldSelf.status.resolvedAt))
     selectableFields:
     - jsonPath: .status.phase
     - jsonPath: .spec.runRef.name

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 )
 
@@ -86,6 +87,11 @@ func (o object) children(name string) []object {
 		children = append(children, object{path: o.path + name + "[" + strconv.Itoa(i) + "].", fields: fields, err: o.err})
 	}
 	return children
+}
+
+// channel reads where people are to be told. Admission checks the rest.
+func (o object) channel() *v1alpha1.ChannelRef {
+	return field[*v1alpha1.ChannelRef](o, "channel", "an object such as {name, to, thread}")
 }
 
 func (e *exchange) query(name string) string { return strings.TrimSpace(e.r.URL.Query().Get(name)) }

@@ -41,6 +41,7 @@ func (e *exchange) askQuestion(ctx context.Context) error {
 
 func (e *exchange) ask(ctx context.Context, body object, request v1alpha1.Request) error {
 	asking := actions.Asking{Namespace: e.namespace, Name: body.word("name"), Key: body.text("key")}
+	request.RequestSpec().Channel = body.channel()
 	if ms := body.count("expiresInMs", 1000); ms > 0 {
 		asking.ExpiresAfter = v1alpha1.DurationOf(time.Duration(ms) * time.Millisecond)
 	}
@@ -68,7 +69,7 @@ func (e *exchange) permit(ctx context.Context) error {
 	body := e.body(false)
 	call := access.LocalCall{
 		Agent: e.r.PathValue("id"), Tool: body.word("tool"), Key: body.word("key"), Args: string(body.fields["args"]),
-		Context: field[v1alpha1.Context](body, "context", "an object of strings"),
+		Context: field[v1alpha1.Context](body, "context", "an object of strings"), Channel: body.channel(),
 	}
 	body.refuse(!tools.ValidName(call.Tool), "tool", "have only letters, digits and _ - . / : and at most 128 of them")
 	if body.Err() != nil {

@@ -168,6 +168,11 @@ paths:
                 key: &askKey {type: string, description: "The same name and key give the same request, or with other words 409. Without it, each is new."}
                 questions: {type: array, items: {type: object, description: "As ask_question takes them: {id, question, choices}."}}
                 expiresInMs: &expiry {type: integer, minimum: 1000}
+                channel: &channel
+                  type: object
+                  description: Where people are told, and can decide.
+                  required: [name]
+                  properties: {name: {type: string}, to: {type: string}, thread: {type: string}, escalate: {type: object}}
       responses:
         "200": {description: The question as it is now., content: {application/json: {schema: {$ref: "#/components/schemas/Question"}}}}
         default: *error
@@ -190,6 +195,7 @@ paths:
                 "yes": {type: string}
                 "no": {type: string}
                 expiresInMs: *expiry
+                channel: *channel
       responses: *approval
   /agents/{id}/calls:
     parameters: [*id]
@@ -209,6 +215,7 @@ paths:
                 args: {type: object}
                 key: {type: string, description: Unique to the call. That of a held call gives 409 with another tool or other arguments.}
                 context: {type: object, additionalProperties: {type: string}}
+                channel: *channel
       responses:
         "200":
           description: What to do.
@@ -420,6 +427,7 @@ components:
         resume: {type: object, required: [streamId], properties: {streamId: *string, after: *count}}
         maxTurns: {type: integer, minimum: 0, description: "Allows two more model calls than it says. The default is the agent's, else 20."}
         context: {type: object, additionalProperties: *string, description: "For approvers, rules and the hook."}
+        channel: *channel
         toolConcurrency: {type: integer, minimum: 1, description: Ignored. Calls run one at a time.}
         model: {oneOf: [*string, {type: object}], description: Ignored.}
         metadata: {type: object, description: Ignored.}

@@ -81,6 +81,7 @@ func readRun(agent *v1alpha1.Agent, body object) (v1alpha1.AgentRunSpec, error) 
 		spec.MaxTurns = int32(min(turns, 1000)) + extraTurns //nolint:gosec // bounded here
 	}
 	spec.Context = field[v1alpha1.Context](body, "context", "an object of strings")
+	spec.Channel = body.channel()
 	checkIgnored(body)
 	if c.attachments {
 		return spec, &unsupported{"attachments", "Holdpoint passes only text to a model; send the message without its image or file"}

@@ -55,13 +55,7 @@ func tone[T ~string](state T) string {
 	return "plain"
 }
 
-func requestPath(request v1alpha1.Request) string {
-	kind := "approvals"
-	if request.Ref().Kind == v1alpha1.KindToolQuestion {
-		kind = "questions"
-	}
-	return "/" + kind + "/" + request.GetNamespace() + "/" + request.GetName()
-}
+var requestPath = v1alpha1.ConsolePath
 
 func runPath(namespace, name string) string { return "/runs/" + namespace + "/" + name }
 

@@ -62,7 +62,7 @@ func (h *handler) call(c *call) {
 		if request != nil && err == nil {
 			result, err = c.hold(ctx, h.running, request)
 		}
-		c.answer(http.StatusOK, resultOf(result, err))
+		c.answer(http.StatusOK, fitTo(entries[i], resultOf(result, err)))
 	}
 }
 
@@ -110,10 +110,20 @@ func resultOf(result *transcript.Result, err error) *transcript.MCPResult {
 		return transcript.TextResult("This request ran nothing: "+access.Classify(err).Message+".", true)
 	case result.MCP != nil:
 		return result.MCP
-	case result.EndsRun: // its reason is for the record
+	case result.EndsRun && result.Outcome != transcript.Unknown: // its reason is for the record
 		return transcript.TextResult("This call was cancelled, and was not run.", true)
 	}
 	return transcript.TextResult(result.Text, !slices.Contains([]transcript.Outcome{transcript.Succeeded, transcript.Answered, transcript.Skipped}, result.Outcome))
+}
+
+// fitTo keeps a client from throwing away a result whose structure is not what the tool's listing promises.
+func fitTo(entry registry.Entry, result *transcript.MCPResult) *transcript.MCPResult {
+	fitted := *result
+	if fitted.StructuredContent.Kind() != '{' {
+		fitted.StructuredContent = nil
+		fitted.IsError = fitted.IsError || outputSchemaOf(entry) != ""
+	}
+	return &fitted
 }
 
 func (c *call) fail(status int, code int64, text string) {

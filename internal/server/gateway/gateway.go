@@ -4,19 +4,22 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 	"sync"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
+	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 	"github.com/holdpoint/holdpoint/internal/server/auth"
@@ -144,23 +147,36 @@ func (h *handler) cancel(ctx context.Context, gateway *access.Gateway, ticket st
 	return nil
 }
 
-func list(ctx context.Context, gateway *access.Gateway) (*mcp.ListToolsResult, error) {
+// toolList is a tools/list result whose tools are as their servers described them.
+type toolList struct {
+	mcp.ResultBase
+	mcp.Cacheable
+	ResultType string            `json:"resultType"`
+	Tools      []json.RawMessage `json:"tools"`
+}
+
+func list(ctx context.Context, gateway *access.Gateway) (*toolList, error) {
 	entries, err := gateway.Tools(ctx)
-	result := &mcp.ListToolsResult{Tools: make([]*mcp.Tool, len(entries)), Cacheable: mcp.Cacheable{CacheScope: "private"}}
+	result := &toolList{Tools: make([]json.RawMessage, len(entries)), Cacheable: mcp.Cacheable{CacheScope: "private"}, ResultType: "complete"}
 	for i, entry := range entries {
-		result.Tools[i] = toolOf(entry)
+		// The paths are sound, so none of these fails.
+		tool, _ := sjson.Set(cmp.Or(entry.Offer.Tool, &v1alpha1.Tool{}).Extras, "name", entry.Alias)
+		if entry.Description != "" {
+			tool, _ = sjson.Set(tool, "description", entry.Description)
+		}
+		tool, _ = sjson.SetRaw(tool, "inputSchema", string(entry.Schema))
+		if schema := outputSchemaOf(entry); schema != "" {
+			tool, _ = sjson.SetRaw(tool, "outputSchema", schema)
+		}
+		result.Tools[i] = json.RawMessage(tool)
 	}
 	return result, err
 }
 
-func toolOf(entry registry.Entry) *mcp.Tool {
-	tool := &mcp.Tool{}
-	if listed := entry.Offer.Tool; listed != nil {
-		_ = json.NewDecoder(strings.NewReader(listed.Extras)).Decode(tool) // it may have none
-		if listed.OutputSchema != "" {
-			tool.OutputSchema = json.RawMessage(listed.OutputSchema)
-		}
+// outputSchemaOf leaves out one that is not of an object, for which clients refuse the whole list.
+func outputSchemaOf(entry registry.Entry) string {
+	if tool := entry.Offer.Tool; tool != nil && gjson.Get(tool.OutputSchema, "type").Str == "object" {
+		return tool.OutputSchema
 	}
-	tool.Name, tool.Description, tool.InputSchema = entry.Alias, entry.Description, entry.Schema
-	return tool
+	return ""
 }

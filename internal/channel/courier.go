@@ -1,0 +1,234 @@
+package channel
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
+	"github.com/holdpoint/holdpoint/internal/audit"
+	"github.com/holdpoint/holdpoint/internal/decision"
+	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/trouble"
+)
+
+const (
+	indexChannel = "channel"
+	// A request that ended unannounced is still told of for worthTelling, and a message is brought up to date for worthMending.
+	worthTelling, worthMending = time.Hour, 7 * 24 * time.Hour
+)
+
+// Index adds to a cache the requests that a channel has yet to hear the end of.
+func Index(ctx context.Context, indexer client.FieldIndexer) error {
+	byChannel := func(object client.Object) []string {
+		request := object.(v1alpha1.Request)
+		if ref := request.RequestSpec().Channel; ref != nil && (!v1alpha1.Settled(request) || behind(request, false) || behind(request, true)) {
+			return []string{ref.Name}
+		}
+		return nil
+	}
+	return errors.Join(
+		indexer.IndexField(ctx, &v1alpha1.ToolApproval{}, indexChannel, byChannel), indexer.IndexField(ctx, &v1alpha1.ToolQuestion{}, indexChannel, byChannel))
+}
+
+// Courier keeps each request's messages up to date. It runs only on the leader.
+type Courier struct {
+	Switchboard *Switchboard
+	Audit       *audit.Log
+	ConsoleURL  string
+	// Report is told how each try on a channel went.
+	Report func(channel string, failure error)
+
+	lanes *lanes
+	// alarms holds the *time.Timer of each request that will escalate, by its UID.
+	alarms sync.Map
+}
+
+// Start implements manager.Runnable. At shutdown it lets a message that is on its way be recorded, so that none is sent twice.
+func (c *Courier) Start(ctx context.Context) error {
+	c.lanes = newLanes(ctx, c.deliver)
+	resend := func(object any) {
+		requests, _ := actions.ListRequests(ctx, c.Switchboard.Desk.Client, // the cache has just answered
+			client.MatchingFields{indexChannel: object.(client.Object).GetName()}, client.UnsafeDisableDeepCopy)
+		for _, request := range requests {
+			c.consider(request)
+		}
+	}
+	requests := toolscache.ResourceEventHandlerFuncs{
+		AddFunc: func(object any) { c.consider(object.(v1alpha1.Request)) },
+		UpdateFunc: func(old, object any) {
+			before, request := old.(v1alpha1.Request), object.(v1alpha1.Request)
+			if before.GetUID() != request.GetUID() {
+				c.deleted(before)
+			} else if request.RequestSpec().Channel == nil || newsOf(before) == newsOf(request) {
+				return
+			}
+			c.consider(request)
+		},
+		DeleteFunc: c.deleted,
+	}
+	for kind, handler := range map[client.Object]toolscache.ResourceEventHandler{
+		&v1alpha1.ToolApproval{}: requests, &v1alpha1.ToolQuestion{}: requests,
+		&v1alpha1.ApprovalChannel{}: toolscache.ResourceEventHandlerFuncs{AddFunc: resend, UpdateFunc: func(old, object any) {
+			if !sameVersion(old.(*v1alpha1.ApprovalChannel), object.(*v1alpha1.ApprovalChannel)) {
+				resend(object)
+			}
+		}},
+	} {
+		informer, err := c.Switchboard.Cache.GetInformer(ctx, kind)
+		if err == nil {
+			_, err = informer.AddEventHandler(handler)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	c.lanes.wait()
+	return nil
+}
+
+// newsOf leaves out failures, or our own note of one would cut its back-off short.
+func newsOf(request v1alpha1.Request) [3]string {
+	return [3]string{stageOf(request), deliveryOf(request, false).Shown, deliveryOf(request, true).Shown}
+}
+
+func deliveryOf(request v1alpha1.Request, escalated bool) v1alpha1.Delivery {
+	if escalated {
+		return *cmp.Or(request.RequestStatus().Escalation, &v1alpha1.Delivery{})
+	}
+	return *cmp.Or(request.RequestStatus().Delivery, &v1alpha1.Delivery{})
+}
+
+func escalatesIn(spec *v1alpha1.RequestSpec) time.Duration {
+	return time.Until(spec.RequestedAt.Add(spec.Channel.Escalate.After.Or(0)))
+}
+
+// behind reports whether a place has yet to be told where a request stands.
+func behind(request v1alpha1.Request, escalated bool) bool {
+	spec, status, last := request.RequestSpec(), request.RequestStatus(), deliveryOf(request, escalated)
+	switch pending := status.Phase == v1alpha1.RequestPending; {
+	case spec.Channel == nil || spec.Restored || (escalated && spec.Channel.Escalate == nil):
+		return false
+	case last.DeliveredAt != nil:
+		return (pending || time.Since(status.ResolvedAt.Time) < worthMending) && last.Shown != stageOf(request)
+	case escalated:
+		return pending && escalatesIn(spec) <= 0
+	default:
+		return pending || time.Since(status.ResolvedAt.Time) < worthTelling
+	}
+}
+
+func (c *Courier) consider(request v1alpha1.Request) {
+	spec := request.RequestSpec()
+	if spec.Channel == nil {
+		return
+	}
+	if alarm, ok := c.alarms.LoadAndDelete(request.GetUID()); ok {
+		alarm.(*time.Timer).Stop()
+	}
+	for _, escalated := range []bool{false, true} {
+		if behind(request, escalated) {
+			c.lanes.add(job{request, escalated})
+		}
+	}
+	if spec.Channel.Escalate != nil && request.RequestStatus().Phase == v1alpha1.RequestPending && request.RequestStatus().Escalation == nil {
+		c.alarms.Store(request.GetUID(), time.AfterFunc(escalatesIn(spec), func() { c.lanes.add(job{request, true}) }))
+	}
+}
+
+func (c *Courier) deleted(object any) {
+	if last, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
+		object = last.Obj
+	}
+	if request := object.(v1alpha1.Request); request.RequestSpec().Channel != nil {
+		c.consider(asDeleted(request))
+	}
+}
+
+func asDeleted(request v1alpha1.Request) v1alpha1.Request {
+	if request.RequestStatus().Phase == v1alpha1.RequestPending {
+		request = request.DeepCopyObject().(v1alpha1.Request)
+		decision.Cancel(request, "it was deleted", time.Now())
+	}
+	return request
+}
+
+// deliver brings one place up to date. It reads past the cache, or a message that has just been sent could be sent again.
+func (c *Courier) deliver(ctx context.Context, j job) error {
+	request, err := actions.GetRequest(ctx, c.Switchboard.Desk.Live, j.request.GetNamespace(), j.request.Ref())
+	if err != nil {
+		return err
+	}
+	gone := request == nil
+	if gone {
+		request = asDeleted(j.request)
+	}
+	last := deliveryOf(request, j.escalated)
+	if !behind(request, j.escalated) || (gone && last.DeliveredAt == nil) {
+		return nil
+	}
+	notice, next := NoticeOf(request, j.escalated, c.ConsoleURL), last
+	id, failure := c.tell(ctx, request, notice, last)
+	if failure == nil {
+		next = v1alpha1.Delivery{DeliveredAt: cmp.Or(last.DeliveredAt, new(metav1.Now())), MessageID: id, Shown: notice.Stage}
+	} else if next.Failure = display.Summary(failure.Error(), 512); trouble.Is(failure, RateLimited) {
+		next.Failure = last.Failure // waiting its turn is no fault
+	} else if last.Failure == "" {
+		c.Audit.Event(audit.SubjectOf(request.Ref().Kind, request), true, "DeliveryFailed", next.Failure)
+	}
+	if !gone && next != last {
+		err = c.record(ctx, request, j.escalated, next)
+	}
+	return cmp.Or(failure, err)
+}
+
+// RateLimited is the reason of trouble that is only a chat's limit on how fast it takes messages.
+const RateLimited = "RateLimited"
+
+func (c *Courier) tell(ctx context.Context, request v1alpha1.Request, notice Notice, last v1alpha1.Delivery) (string, error) {
+	cached, channel, name := c.Switchboard.Desk.Client, &v1alpha1.ApprovalChannel{}, request.RequestSpec().Channel.Name
+	if err := cached.Get(ctx, client.ObjectKey{Name: name}, channel, client.UnsafeDisableDeepCopy); err != nil {
+		return "", trouble.New("ChannelNotFound", "ApprovalChannel %s does not exist; create it, or check the name", name)
+	}
+	if served, err := serves(ctx, cached, channel, request.GetNamespace()); !served {
+		return "", cmp.Or[error](err, trouble.New("ChannelNotForNamespace",
+			"ApprovalChannel %s does not serve namespace %s; label the namespace to fit its namespaceSelector", name, request.GetNamespace()))
+	}
+	chat, err := c.Switchboard.Chat(ctx, channel)
+	if err != nil {
+		return "", err
+	}
+	id, err := chat.Tell(ctx, notice, last)
+	if !trouble.Is(err, RateLimited) {
+		c.Report(name, err)
+	}
+	return id, err
+}
+
+// record rides out a short outage, since a message that is not on record is sent again.
+func (c *Courier) record(ctx context.Context, request v1alpha1.Request, escalated bool, delivery v1alpha1.Delivery) error {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	path := map[bool]string{false: "/status/delivery", true: "/status/escalation"}[escalated]
+	patch, _ := json.Marshal([]operation{{"test", "/metadata/uid", request.GetUID()}, {"add", path, delivery}}) // strings and a time
+	return client.IgnoreNotFound(retry.OnError(wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 9},
+		func(err error) bool { return !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) },
+		func() error {
+			return c.Switchboard.Desk.Client.Status().Patch(ctx, request, client.RawPatch(types.JSONPatchType, patch))
+		}))
+}
