@@ -77,6 +77,10 @@ linters:
           - "**/internal/manifest/*.go"
           - "**/internal/kube/*.go"
           - "**/internal/live/*.go"
+          - "**/internal/workload/*.go"
+          - "**/internal/telemetry/*.go"
+          - "**/internal/certs/*.go"
+          - "**/internal/doctor/*.go"
           - "**/internal/codingagent/*.go"
           - "**/internal/policytest/*.go"
           - "**/internal/bridge/*.go"
@@ -103,6 +107,10 @@ linters:
           - github.com/holdpoint/holdpoint/internal/manifest$
           - github.com/holdpoint/holdpoint/internal/kube$
           - github.com/holdpoint/holdpoint/internal/live$
+          - github.com/holdpoint/holdpoint/internal/workload$
+          - github.com/holdpoint/holdpoint/internal/telemetry$
+          - github.com/holdpoint/holdpoint/internal/certs$
+          - github.com/holdpoint/holdpoint/config$
           - github.com/holdpoint/holdpoint/internal/policytest$
           - github.com/holdpoint/holdpoint/internal/bridge$
           - github.com/holdpoint/holdpoint/internal/scripted$
@@ -135,6 +143,10 @@ linters:
           - github.com/holdpoint/holdpoint/internal/manifest$
           - github.com/holdpoint/holdpoint/internal/kube$
           - github.com/holdpoint/holdpoint/internal/live$
+          - github.com/holdpoint/holdpoint/internal/workload$
+          - github.com/holdpoint/holdpoint/internal/telemetry$
+          - github.com/holdpoint/holdpoint/internal/certs$
+          - github.com/holdpoint/holdpoint/config$
           - github.com/holdpoint/holdpoint/internal/policytest$
           - github.com/holdpoint/holdpoint/internal/bridge$
           - github.com/holdpoint/holdpoint/internal/scripted$

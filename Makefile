@@ -8,7 +8,14 @@ PLUGINS := kubectl-holdpoint kubectl-approve kubectl-reject kubectl-answer
 PREFIX ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 GOLANGCI_LINT_VERSION := 2.12
 GENERATED := api/v1alpha1/zz_generated.deepcopy.go config/crd/bases config/rbac/role.yaml config/webhook/manifests.yaml \
-	internal/server/console
+	internal/server/console charts/holdpoint/generated docs/reference.md
+IMAGE ?= holdpoint:dev
+ARCH ?= amd64,arm64
+# Programs that the tests need, from conda-forge where micromamba is to be had, or else from your PATH.
+TOOLBOX := nodejs=24 kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 etcd prometheus
+WITH_TOOLS := PATH="$(CURDIR)/bin/.tools/bin:$$PATH"
+# Programs and images are static, and so tests can share what is compiled for them.
+export CGO_ENABLED := 0
 
 ##@ Try it
 
@@ -35,10 +42,35 @@ install: build ## Put holdpoint and the kubectl plugins in PREFIX (default: Go's
 	for name in $(PLUGINS); do ln -sf holdpoint "$(PREFIX)/$$name"; done
 
 .PHONY: generate
-generate: bin/controller-gen bin/templ ## Write the console's Go, deep copies, CRDs, the manager's role and the webhook manifests.
+generate: bin/controller-gen bin/templ bin/crd-ref-docs ## Write the console's Go, deep copies, manifests, the chart's copy of them, and the API reference.
 	bin/templ generate -log-level=error -include-version=false -path internal/server/console
 	bin/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
 	bin/controller-gen rbac:roleName=holdpoint-manager webhook paths='{./internal/...,./webhooks/...}'
+	rm -rf charts/holdpoint/generated && mkdir charts/holdpoint/generated
+	cp config/crd/bases/*.yaml config/rbac/{manager,role,user_roles}.yaml config/webhook/manifests.yaml config/manager/{deployment,services}.yaml \
+		config/monitoring/{alerts.yaml,dashboard.json} charts/holdpoint/generated
+	bin/crd-ref-docs --log-level ERROR --source-path api --config hack/reference.yaml --renderer markdown --output-path docs/reference.md
+
+##@ Ship
+
+.PHONY: image
+image: ## Build the image, with no Docker, as dist/holdpoint-<arch>.tar. With PUSH=1, also push it as IMAGE.
+	GOFLAGS=-trimpath go run ./hack/image -tag '$(IMAGE)' -arch $(ARCH) -ldflags '$(LDFLAGS)' $(if $(PUSH),-push) ./cmd/holdpoint
+
+.PHONY: image-examples
+image-examples: IMAGE := holdpoint-examples:dev
+image-examples: ## The same for the example shop and the example workload.
+	go run ./hack/image -tag '$(IMAGE)' -arch $(ARCH) -out dist/examples $(if $(PUSH),-push) ./examples/shop/cmd/shop ./examples/workload/cmd/agent
+
+.PHONY: deploy
+deploy: ## Build and push IMAGE, and install or upgrade it on kubectl's current cluster. ARGS go to helm.
+	@[[ '$(IMAGE)' == */* ]] || { echo "Give a name that you can push to and the cluster can pull: make deploy IMAGE=<registry>/holdpoint:<tag>"; exit 1; }
+	$(MAKE) image PUSH=1
+	helm upgrade --install holdpoint charts/holdpoint --namespace holdpoint-system --create-namespace --wait --reset-then-reuse-values --set image='$(IMAGE)' $(ARGS)
+
+.PHONY: release
+release: bin/goreleaser ## Build archives, checksums and a krew manifest in dist/release. RELEASE_URL is where you will put them.
+	GOFLAGS=-trimpath RELEASE_URL='$(or $(RELEASE_URL),file://$(CURDIR)/dist/release)' bin/goreleaser release --snapshot --clean $(ARGS)
 
 ##@ Check
 
@@ -47,9 +79,19 @@ test: ## Run the unit and envtest suites. It fetches etcd and kube-apiserver if 
 	go test -timeout 25m $$(go list ./... | grep -v -e /test/e2e -e /test/perf)
 
 .PHONY: test-e2e
-test-e2e: test/e2e/node_modules test/e2e/clients/node_modules ## Drive the CLI, MCP servers, coding agents, the console and the docs. Needs Node.js, Python and Chromium.
-	go test -timeout 25m -count 1 -p 1 ./test/e2e ./test/e2e/browser
+test-e2e: test-cluster test/e2e/node_modules test/e2e/clients/node_modules ## That, and the CLI, MCP servers, agents, the console and the docs. Needs Node.js 22, Python and Chromium.
+	$(WITH_TOOLS) go test -timeout 25m -count 1 -p 1 ./test/e2e ./test/e2e/browser
 	go test -timeout 10m -count 1 -v -exec "$(CURDIR)/hack/loopback-only" ./test/e2e/clients
+
+TEST_IMAGE = go run ./hack/image -arch $(if $(E2E_REPOSITORY),$(ARCH) -push,$(shell go env GOARCH)) -out bin/images/$(1) -tag $(E2E_REPOSITORY)$(1):dev
+
+.PHONY: test-cluster
+test-cluster: bin/.tools ## Install the image with the chart, on E2E_KUBECONFIG's cluster or on one node of its own, and test with real pods.
+	$(call TEST_IMAGE,holdpoint) ./cmd/holdpoint
+	$(call TEST_IMAGE,holdpoint-examples) ./examples/shop/cmd/shop ./examples/workload/cmd/agent
+	$(call TEST_IMAGE,holdpoint-e2e-model) ./test/e2e/cluster/model
+	$(call TEST_IMAGE,pause) ./test/e2e/cluster/pause
+	$(WITH_TOOLS) E2E_IMAGES="$$(echo "$(CURDIR)"/bin/images/*.tar)" go test -timeout 20m -count 1 -v -exec "$(CURDIR)/hack/one-node" ./test/e2e/cluster
 
 .PHONY: bench
 bench: ## Time Holdpoint beside the bare API server. ARGS=-h lists the options.
@@ -73,14 +115,30 @@ verify: ## Fail if a generated file or go.mod is stale.
 
 .PHONY: clean
 clean: ## Remove what was built, and the data of `make dev`.
-	rm -rf bin .dev test/e2e/node_modules test/e2e/clients/node_modules
+	rm -rf bin dist .dev test/e2e/node_modules test/e2e/clients/node_modules
 
 .PHONY: help
 help: ## List these targets.
-	@awk -F ':.*## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 bin/controller-gen: hack/tools/go.mod
 	go -C hack/tools build -o ../../$@ sigs.k8s.io/controller-tools/cmd/controller-gen
+
+bin/crd-ref-docs: hack/tools/go.mod
+	go -C hack/tools build -o ../../$@ github.com/elastic/crd-ref-docs
+
+bin/.tools:
+	mkdir -p bin
+	if command -v micromamba >/dev/null; then micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge $(TOOLBOX); fi
+
+bin/goreleaser:
+	mkdir -p bin
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/bin/.release" --channel conda-forge goreleaser; \
+		ln -sf .release/bin/goreleaser $@; \
+	else \
+		GOBIN="$(CURDIR)/bin" go install github.com/goreleaser/goreleaser/v2@v2.17.0; \
+	fi
 
 bin/templ: hack/tools/go.mod
 	go -C hack/tools build -o ../../$@ github.com/a-h/templ/cmd/templ

@@ -9,11 +9,14 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/authz"
 	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/manifest"
+	"github.com/holdpoint/holdpoint/internal/workload"
 )
 
 // admitAuthor checks an Agent, a ToolServer, a policy or a channel, and that its author
@@ -39,11 +42,31 @@ func (r *review) admitAuthor(ctx context.Context) error {
 		}
 	}
 	if agent, ok := object.(*v1alpha1.Agent); ok {
-		for _, ref := range agent.Spec.AgentRefs {
-			if err := r.requireUse(ctx, ref.LocalRef); err != nil {
-				return err
-			}
+		return r.admitAgent(ctx, agent)
+	}
+	return nil
+}
+
+// admitAgent checks that an Agent's author could start the runs and the Jobs that the manager will start for them.
+func (r *review) admitAgent(ctx context.Context, agent *v1alpha1.Agent) error {
+	for _, ref := range agent.Spec.AgentRefs {
+		if err := r.requireUse(ctx, ref.LocalRef); err != nil {
+			return err
 		}
+	}
+	if agent.Spec.Workload == nil {
+		return nil
+	}
+	if err := r.require(ctx, authz.Action{Verb: "create", Group: "batch", Resource: "jobs", Namespace: r.Namespace},
+		"may not create Jobs in namespace %s, and so may not have the manager create them; ask for that right", r.Namespace); err != nil {
+		return err
+	}
+	job, err := workload.Job(agent.Spec.Workload, &v1alpha1.AgentRun{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: "trial", UID: "trial"}}, "trial", "")
+	if err == nil {
+		err = r.Client.Create(ctx, job, client.DryRunAll)
+	}
+	if apierrors.IsInvalid(err) { // what else may stand in a Job's way, such as a quota, shows on its run
+		return decision.Refuse(decision.Malformed, "spec.workload.template does not make a valid Job: %v", err)
 	}
 	return nil
 }
@@ -69,6 +92,10 @@ func secretsOf(object manifest.Object) []string {
 	case *v1alpha1.Agent:
 		if model := object.Spec.Model; model != nil {
 			refs = append(model.SecretRefs(), model.APIKeySecretRef)
+		}
+		if object.Spec.Workload != nil {
+			template, _ := workload.Template(object.Spec.Workload) // Decode has checked it
+			names = workload.Secrets(template)
 		}
 		if hook := object.Spec.Hook; hook != nil {
 			refs = append(refs, hook.SecretRefs()...)

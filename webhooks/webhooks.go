@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
 
 	"gomodules.xyz/jsonpatch/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +20,7 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/authz"
 	"github.com/holdpoint/holdpoint/internal/decision"
+	"github.com/holdpoint/holdpoint/internal/telemetry"
 )
 
 // Every webhook fails closed. The last one skips the manager's own writes,
@@ -44,13 +46,13 @@ type Admitter struct {
 
 // Register serves each webhook at its path.
 func Register(server webhook.Server, a *Admitter) {
-	for path, admit := range map[string]func(*review, context.Context) error{
+	for route, admit := range map[string]func(*review, context.Context) error{
 		"/create":       (*review).admitCreation,
 		"/decide":       (*review).admitStatus,
 		"/author":       (*review).admitAuthor,
 		"/manager-only": (*review).admitManagerOnly,
 	} {
-		server.Register(path, &admission.Webhook{Handler: admission.HandlerFunc(
+		server.Register(route, &admission.Webhook{Handler: admission.HandlerFunc(
 			func(ctx context.Context, request admission.Request) admission.Response {
 				r := &review{Admitter: a, Request: request, caller: authz.CallerOf(request.UserInfo)}
 				return r.respond(admit(r, ctx))
@@ -111,6 +113,7 @@ func (r *review) respond(err error) admission.Response {
 	} else if invalid, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsInvalid(invalid) {
 		status = invalid.ErrStatus
 	}
+	telemetry.Refusals.WithLabelValues(path.Join(r.Resource.Resource, r.SubResource), fmt.Sprint(status.Code)).Inc()
 	response := admission.Denied("")
 	response.Result = &status
 	return response

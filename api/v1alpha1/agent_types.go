@@ -28,10 +28,13 @@ type AgentSpec struct {
 	// +kubebuilder:validation:MaxLength=262144
 	Instructions string `json:"instructions,omitempty"`
 
-	// model drives the agent's runs. Without one, its runs wait.
+	// model drives the agent's runs. With neither a model nor a workload, the Agent only guards outside agents.
 	// +optional
 	Model *Model `json:"model,omitempty"`
 
+	// workload makes each run a Job of your own program. Set either model or workload.
+	// +optional
+	Workload *Workload `json:"workload,omitempty"`
 	// toolServerRefs name the ToolServers, in this namespace, whose tools the agent gets.
 	// +optional
 	// +listType=map
@@ -79,6 +82,18 @@ type AgentSpec struct {
 	// gateway says how a held call through the MCP gateway waits and runs.
 	// +optional
 	Gateway Gateway `json:"gateway,omitzero"`
+}
+
+// Workload is an agent's own program. Whoever writes it must be allowed to create Jobs.
+// +kubebuilder:pruning:PreserveUnknownFields
+type Workload struct {
+	// template is a pod template, whose first container is the agent. That gets the run's
+	// input, the manager's URLs and a token in variables that start HOLDPOINT_.
+	Template runtime.RawExtension `json:"template"`
+	// suspendAfter is how long a pod may wait for a person before it is removed, from 1s to 720h.
+	// The decision starts the program again, from its beginning. When absent, the pod stays.
+	// +optional
+	SuspendAfter Duration `json:"suspendAfter,omitempty"`
 }
 
 // AgentRef offers an Agent as a tool. Whoever writes it must hold "use" on that Agent.

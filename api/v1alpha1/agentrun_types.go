@@ -157,6 +157,17 @@ type AskedCall struct {
 	RequestRef `json:",inline"`
 }
 
+// JobRef names one Job, and not a later one of the same name.
+type JobRef struct {
+	// name of the Job.
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+	// uid of the Job.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Type=string
+	UID types.UID `json:"uid"`
+}
+
 // AgentRunStatus says where a run stands. Only the manager writes it.
 type AgentRunStatus struct {
 	// observedGeneration is the generation that this status describes.
@@ -181,6 +192,9 @@ type AgentRunStatus struct {
 	// +kubebuilder:validation:MaxItems=128
 	Asked []AskedCall `json:"asked,omitempty"`
 
+	// job is the Job of a run whose Agent has a workload.
+	// +optional
+	Job *JobRef `json:"job,omitempty"`
 	// segments is how many RunJournal segments the run had at this write. If
 	// fewer are found, the run fails instead of repeating work.
 	// +optional

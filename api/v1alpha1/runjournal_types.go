@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// LabelRunUID on a RunJournal holds the UID of its run. A name may be too long for a label.
+// LabelRunUID on a RunJournal, a Job or a pod holds the UID of its run. A name may be too long for a label.
 const LabelRunUID = "holdpoint.dev/run-uid"
 
 // RunJournalSpec is one segment of a run's transcript.

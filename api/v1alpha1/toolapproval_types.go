@@ -290,6 +290,12 @@ func (a *ToolApproval) IsAsk() bool {
 	return server == AskServer
 }
 
+// IsLocal reports whether the call is one that its caller makes, once it is told to.
+func (a *ToolApproval) IsLocal() bool {
+	server, _ := SplitTool(a.Spec.Tool)
+	return server == LocalServer
+}
+
 // CallDigest gives the value of spec.digest. A tool's name has no newline, so
 // no two calls share the hashed text.
 func CallDigest(tool, args string) string {

@@ -4,6 +4,8 @@ package main
 import (
 	"os"
 
+	_ "golang.org/x/crypto/x509roots/fallback" // the image has no certificates of its own
+
 	"github.com/holdpoint/holdpoint/internal/cli"
 )
 

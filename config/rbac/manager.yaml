@@ -1,10 +1,5 @@
 # The manager's identity. Its rules, in role.yaml, are generated from the code that needs them.
 apiVersion: v1
-kind: Namespace
-metadata:
-  name: holdpoint-system
----
-apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: holdpoint-manager

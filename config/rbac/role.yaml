@@ -7,7 +7,14 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
   - namespaces
+  - pods
   verbs:
   - get
   - list
@@ -18,6 +25,18 @@ rules:
   - secrets
   verbs:
   - get
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - holdpoint
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - list
+  - update
+  - watch
 - apiGroups:
   - authentication.k8s.io
   resources:
@@ -30,6 +49,16 @@ rules:
   - subjectaccessreviews
   verbs:
   - create
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - events.k8s.io
   resources:
@@ -80,6 +109,8 @@ rules:
   - holdpoint.dev
   resources:
   - agentsessions
+  - toolapprovals
+  - toolquestions
   verbs:
   - create
   - delete
@@ -92,17 +123,8 @@ rules:
   - runjournals
   verbs:
   - create
+  - delete
   - get
-- apiGroups:
-  - holdpoint.dev
-  resources:
-  - toolapprovals
-  - toolquestions
-  verbs:
-  - create
-  - get
-  - list
-  - watch
 - apiGroups:
   - holdpoint.dev
   resources:
@@ -124,6 +146,14 @@ rules:
   - secrets
   verbs:
   - create
+- apiGroups:
+  - ""
+  resourceNames:
+  - holdpoint-webhook-certificates
+  resources:
+  - secrets
+  verbs:
+  - update
 - apiGroups:
   - coordination.k8s.io
   resources:

@@ -8,6 +8,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"log"
 	"net/http"
 	"slices"
 	"sync"
@@ -35,6 +36,7 @@ type Entry struct {
 type shop struct {
 	mu     sync.Mutex
 	ledger []Entry
+	logged bool
 }
 
 type orderArgs struct {
@@ -58,15 +60,25 @@ type replacementArgs struct {
 	Size string `json:"size" jsonschema:"s, m or l"`
 }
 
-// Handler serves the tools at /mcp, to those who bring the token, and the ledger at /ledger.
-func Handler(token string) http.Handler {
-	s := &shop{ledger: []Entry{}}
+// ServeStdio serves the tools on standard input and output, and logs each call that changes something.
+func ServeStdio(ctx context.Context) error {
+	return (&shop{logged: true}).server().Run(ctx, &mcp.StdioTransport{})
+}
+
+func (s *shop) server() *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "shop", Version: "1"}, nil)
 	mcp.AddTool(server, &mcp.Tool{
 		Name: "get_order", Description: "Look up an order.", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true},
 	}, s.getOrder)
 	mcp.AddTool(server, &mcp.Tool{Name: "issue_refund", Description: "Pay money back on an order."}, s.issueRefund)
 	mcp.AddTool(server, &mcp.Tool{Name: "send_replacement", Description: "Send an order's item again, in some size."}, s.sendReplacement)
+	return server
+}
+
+// Handler serves the tools at /mcp, to those who bring the token, and the ledger at /ledger.
+func Handler(token string) http.Handler {
+	s := &shop{ledger: []Entry{}}
+	server := s.server()
 	tools := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
 
 	mux := http.NewServeMux()
@@ -115,6 +127,9 @@ func (s *shop) sendReplacement(_ context.Context, request *mcp.CallToolRequest, 
 // enter acts once for each idempotency key, which is what lets a rule say `retry: Idempotent`.
 func (s *shop) enter(request *mcp.CallToolRequest, entry Entry) {
 	entry.Tool = request.Params.Name
+	if s.logged {
+		log.Printf("%s on order %s", entry.Tool, entry.OrderID)
+	}
 	entry.Key, _ = request.Params.Meta["holdpoint.dev/idempotencyKey"].(string)
 	s.mu.Lock()
 	defer s.mu.Unlock()

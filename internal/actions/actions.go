@@ -3,9 +3,11 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -94,6 +96,16 @@ func GetRequest(ctx context.Context, reader client.Reader, namespace string, ref
 		return nil, client.IgnoreNotFound(err)
 	}
 	return request, nil
+}
+
+// RequestsOf lists a run's approvals and questions, oldest first.
+func RequestsOf(ctx context.Context, reader client.Reader, run *v1alpha1.AgentRun) ([]v1alpha1.Request, error) {
+	requests, err := ListRequests(ctx, reader, client.InNamespace(run.Namespace), client.MatchingFields{v1alpha1.FieldRunName: run.Name})
+	requests = slices.DeleteFunc(requests, func(request v1alpha1.Request) bool { return request.RequestSpec().RunRef.UID != run.UID })
+	slices.SortFunc(requests, func(a, b v1alpha1.Request) int {
+		return cmp.Or(a.RequestSpec().RequestedAt.Compare(b.RequestSpec().RequestedAt.Time), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return requests, err
 }
 
 // ListRequests lists approvals and then questions.

@@ -48,6 +48,10 @@ func Ask(ctx context.Context, c client.Client, asking Asking, request v1alpha1.R
 	}
 	requester := cmp.Or(asking.For, asking.Caller)
 	seed := fmt.Sprintf("%q", []string{asking.Caller, requester, asking.Name, cmp.Or(asking.Key, rand.Text())})
+	run := request.RequestSpec().RunRef
+	if run != nil { // the manager asks for many
+		seed += string(run.UID)
+	}
 	request.SetNamespace(asking.Namespace)
 	request.SetName(NameFor(strings.ToLower(strings.ReplaceAll(asking.Name, "_", "-")), seed))
 	spec := request.RequestSpec()
@@ -66,7 +70,7 @@ func Ask(ctx context.Context, c client.Client, asking Asking, request v1alpha1.R
 	}
 	// Whoever got to the name first could have chosen who decides.
 	spec = stored.RequestSpec()
-	if spec.CreatedBy != asking.Caller || spec.Requester.Username != requester || !onlyRequester(spec) {
+	if spec.CreatedBy != asking.Caller || spec.Requester.Username != requester || !reflect.DeepEqual(spec.RunRef, run) || (run == nil && !onlyRequester(spec)) {
 		return nil, Conflict("%s was not made by this ask; use another key", stored.GetName())
 	}
 	if !reflect.DeepEqual(wordsOf(stored), wanted) {

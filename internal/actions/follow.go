@@ -57,6 +57,14 @@ func (r *Reader) Read(ctx context.Context) (transcript.Snapshot, error) {
 			return snapshot, err
 		}
 	}
+	if snapshot.Run.Status.Job != nil {
+		var err error
+		snapshot.Raised, err = RequestsOf(ctx, r.client, snapshot.Run)
+		for _, request := range snapshot.Raised {
+			r.requests[request.GetUID()] = request
+		}
+		return snapshot, err
+	}
 	for _, step := range r.journal.Steps() {
 		if asked := snapshot.AskedOf(step); asked != nil {
 			if err := r.refresh(ctx, asked.RequestRef); err != nil {

@@ -8,24 +8,6 @@ import (
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
-// readAncestors notes the runs above a sub-agent's. It says why one of them can go no further, if one cannot.
-func (p *pass) readAncestors(ctx context.Context) (ended string, err error) {
-	p.ancestors = nil
-	for ref := p.run.Spec.ParentRef; ref != nil; {
-		parent, err := p.Gate.FetchRun(ctx, p.run.Namespace, *ref)
-		switch {
-		case err != nil:
-			return "", err
-		case parent == nil:
-			return "was deleted", nil
-		case parent.Ended() != "":
-			return parent.Ended(), nil
-		}
-		p.ancestors, ref = append(p.ancestors, parent), parent.Spec.ParentRef
-	}
-	return "", nil
-}
-
 // suspension says what to change for a suspended run to go on. It is empty for one that is not suspended.
 func (p *pass) suspension() string {
 	if p.run.Spec.Suspend {

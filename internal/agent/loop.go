@@ -34,6 +34,8 @@ type Loop struct {
 	Models   *model.Client
 	// Hub tells those who watch a run of its text and its journal.
 	Hub *live.Hub
+	// InternalURL is where a pod reaches the manager.
+	InternalURL string
 
 	// turns holds, by the UID of a session, that of the run whose turn it is.
 	turns sync.Map
@@ -60,6 +62,7 @@ type pass struct {
 	asked    []v1alpha1.AskedCall
 	// ancestors are the runs above a sub-agent's, nearest first.
 	ancestors []*v1alpha1.AgentRun
+	jobRef    *v1alpha1.JobRef
 }
 
 // Advance works on a run until it ends or must wait, and writes its status. A
@@ -72,7 +75,7 @@ func (l *Loop) Advance(signals Signals, key client.ObjectKey) error {
 	}
 	p := &pass{
 		Loop: l, draining: signals.Draining, run: run, status: newReporter(l.Gate, run.DeepCopy(), time.Now()),
-		requests: map[transcript.Position]v1alpha1.Request{}, asked: run.Status.Asked,
+		requests: map[transcript.Position]v1alpha1.Request{}, asked: run.Status.Asked, jobRef: run.Status.Job,
 	}
 	if run.Status.Phase.Finished() {
 		return p.status.observe(ctx)
@@ -132,13 +135,14 @@ func (p *pass) step(ctx context.Context) (paused bool, err error) {
 	if end := p.lastWord(); end != nil {
 		return true, p.report(ctx, *end)
 	}
-	if ended, err := p.readAncestors(ctx); err != nil {
+	var ended string
+	if p.ancestors, ended, err = p.Gate.RunsAbove(ctx, p.run); err != nil {
 		return true, err
 	} else if ended != "" {
 		return true, p.finish(ctx, v1alpha1.RunCancelled, "Stopped", "the run that started it "+ended)
 	}
 	agent, err := p.agent(ctx)
-	if trouble.Is(err, registry.AgentNotFound) && p.journal.Start != nil {
+	if trouble.Is(err, registry.AgentNotFound) && p.started() {
 		return true, p.finish(ctx, v1alpha1.RunCancelled, "AgentDeleted", "Agent "+p.run.Spec.AgentRef.Name+" was deleted")
 	} else if err != nil {
 		return true, err
@@ -153,11 +157,20 @@ func (p *pass) step(ctx context.Context) (paused bool, err error) {
 	if p.specChanged(ctx) {
 		return true, nil // the change has queued the next pass
 	}
+	return p.work(ctx, agent)
+}
+
+func (p *pass) started() bool { return p.journal.Start != nil || p.jobRef != nil }
+
+func (p *pass) work(ctx context.Context, agent *v1alpha1.Agent) (paused bool, err error) {
 	if open := p.journal.Open(); len(open) > 0 {
 		return p.act(ctx, open)
 	}
 	if ahead, err := p.aheadInSession(ctx); ahead != nil || err != nil {
 		return true, cmp.Or(err, p.reportQueued(ctx, ahead))
+	}
+	if p.isWorkload(agent) {
+		return true, p.followJob(ctx, agent)
 	}
 	return false, p.think(ctx, agent)
 }
@@ -171,7 +184,7 @@ func (p *pass) specChanged(ctx context.Context) bool {
 // agent confirms with the API server that an Agent is gone before a run ends over it.
 func (p *pass) agent(ctx context.Context) (*v1alpha1.Agent, error) {
 	agent, err := registry.Agent(ctx, p.Gate.Client, p.run.Namespace, p.run.Spec.AgentRef.Name)
-	if trouble.Is(err, registry.AgentNotFound) && p.journal.Start != nil {
+	if trouble.Is(err, registry.AgentNotFound) && p.started() {
 		return registry.Agent(ctx, p.Gate.Live, p.run.Namespace, p.run.Spec.AgentRef.Name)
 	}
 	return agent, err
@@ -219,5 +232,5 @@ func (p *pass) append(ctx context.Context, records ...transcript.Record) error {
 
 func (p *pass) progressed() {
 	p.status.progressed()
-	p.Hub.Changed(p.run.Namespace, p.run.Name)
+	p.Hub.Progressed(p.run)
 }

@@ -11,7 +11,7 @@ import (
 // aheadInSession gives a run of the same session that must end before this one starts, or nil.
 func (p *pass) aheadInSession(ctx context.Context) (*v1alpha1.AgentRun, error) {
 	ref := p.run.Spec.SessionRef
-	if ref == nil || p.journal.Start != nil {
+	if ref == nil || p.started() {
 		return nil, nil //nolint:nilnil // none is ahead
 	}
 	runs, err := actions.SessionRuns(ctx, p.Gate.Client, p.run.Namespace, ref.Name, ref.UID)
@@ -21,7 +21,7 @@ func (p *pass) aheadInSession(ctx context.Context) (*v1alpha1.AgentRun, error) {
 	}
 	// The oldest goes next. But one that was stored a moment late must not start beside a younger one that has.
 	holder, _ := p.turns.LoadOrStore(ref.UID, runs[0].UID)
-	i := slices.IndexFunc(runs, func(run *v1alpha1.AgentRun) bool { return run.Status.Segments > 0 })
+	i := slices.IndexFunc(runs, func(run *v1alpha1.AgentRun) bool { return run.Status.Segments > 0 || run.Status.Job != nil })
 	if i < 0 {
 		i = max(0, slices.IndexFunc(runs, func(run *v1alpha1.AgentRun) bool { return run.UID == holder }))
 	}

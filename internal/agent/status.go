@@ -17,6 +17,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/audit"
 	"github.com/holdpoint/holdpoint/internal/display"
 	"github.com/holdpoint/holdpoint/internal/gate"
+	"github.com/holdpoint/holdpoint/internal/telemetry"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
@@ -33,6 +34,7 @@ type state struct {
 	output          string
 
 	pending            []v1alpha1.Request
+	job                *v1alpha1.JobRef
 	asked              []v1alpha1.AskedCall
 	segments, messages int32
 	usage              transcript.Usage
@@ -41,7 +43,7 @@ type state struct {
 
 func (p *pass) troubled(problem *trouble.Error) state {
 	s := state{phase: v1alpha1.RunRunning, reason: problem.Reason, message: problem.Message}
-	if p.journal.Start == nil {
+	if !p.started() {
 		s.phase = v1alpha1.RunPending
 	}
 	return s
@@ -57,6 +59,11 @@ func (p *pass) finish(ctx context.Context, phase v1alpha1.RunPhase, reason, mess
 }
 
 func (p *pass) report(ctx context.Context, s state) error {
+	if (s.phase.Finished() && s.phase != v1alpha1.RunSucceeded) || s.phase == v1alpha1.RunSuspended {
+		if err := p.halt(ctx); err != nil {
+			return err
+		}
+	}
 	if err := p.complete(ctx, &s); err != nil {
 		return err
 	}
@@ -72,7 +79,9 @@ func (p *pass) complete(ctx context.Context, s *state) (err error) {
 			s.unknown = append(s.unknown, step.Tool+": "+step.Result.Text)
 		}
 	}
-	if s.phase.Finished() {
+	if s.job = p.jobRef; s.job != nil {
+		return p.addJobsRequests(ctx, s)
+	} else if s.phase.Finished() {
 		return nil
 	}
 	if s.pending, err = p.pending(ctx); err != nil {
@@ -168,7 +177,7 @@ func (r *reporter) sayRunning(ctx context.Context, activity string) error {
 func (r *reporter) write(ctx context.Context, s state) error {
 	before := meta.FindStatusCondition(r.run.Status.Conditions, v1alpha1.ConditionFinished)
 	err := r.update(ctx, func(status *v1alpha1.AgentRunStatus) {
-		status.Asked, status.Segments, status.WaitingFor = s.asked, s.segments, nil
+		status.Job, status.Asked, status.Segments, status.WaitingFor = s.job, s.asked, s.segments, nil
 		status.Messages, status.Tokens = s.messages, s.usage.Input+s.usage.Output
 		for _, request := range s.pending {
 			status.WaitingFor = append(status.WaitingFor, request.Ref())
@@ -181,6 +190,12 @@ func (r *reporter) write(ctx context.Context, s state) error {
 			setCondition(status, v1alpha1.ConditionOutcomeUnknown, true, "OutcomeUnknown", strings.Join(s.unknown, " "))
 		}
 	})
+	if err == nil && s.phase.Finished() {
+		telemetry.Span{
+			Name: "run", Start: r.run.CreationTimestamp.Time, Run: r.run.UID, IsRun: true, Result: string(s.phase), Failed: s.phase == v1alpha1.RunFailed,
+			Facts: map[string]string{"gen_ai.agent.name": r.run.Spec.AgentRef.Name, "holdpoint.run": r.run.Name, "k8s.namespace.name": r.run.Namespace},
+		}.End()
+	}
 	// Requests tell their own part of the story, redacted.
 	if err == nil && s.reason != v1alpha1.ReasonRunning && s.phase != v1alpha1.RunWaiting && (before == nil || before.Reason != s.reason) {
 		warning := s.phase == v1alpha1.RunFailed || r.run.InTrouble()

@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/model"
 	"github.com/holdpoint/holdpoint/internal/registry"
+	"github.com/holdpoint/holdpoint/internal/telemetry"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
@@ -17,7 +20,7 @@ import (
 // think asks the model for a turn, and stores it before any of its calls start.
 func (p *pass) think(ctx context.Context, agent *v1alpha1.Agent) error {
 	if agent.Spec.Model == nil {
-		return trouble.New("NoModel", "Agent %s has no model to run on; set its spec.model", agent.Name)
+		return trouble.New("NoModel", "Agent %s has no model to run on; set its spec.model, or spec.workload", agent.Name)
 	}
 	var records []transcript.Record
 	start := p.journal.Start
@@ -40,7 +43,7 @@ func (p *pass) think(ctx context.Context, agent *v1alpha1.Agent) error {
 	if p.run.Spec.Stream && shown == "" {
 		prompt.OnText = func(delta string) { p.Hub.Write(p.run, number, delta) }
 	}
-	reply, err := p.Models.Next(modelCtx, agent, prompt)
+	reply, err := p.next(modelCtx, agent, prompt)
 	done()
 	if err != nil {
 		return err
@@ -70,6 +73,19 @@ func (p *pass) think(ctx context.Context, agent *v1alpha1.Agent) error {
 	p.asked = nil
 	clear(p.requests)
 	return nil
+}
+
+func (p *pass) next(ctx context.Context, agent *v1alpha1.Agent, prompt model.Prompt) (*transcript.Reply, error) {
+	span := telemetry.Span{Name: "model", Start: time.Now(), Run: p.run.UID, Result: "error", Facts: map[string]string{"gen_ai.request.model": agent.Spec.Model.Name}}
+	reply, err := p.Models.Next(ctx, agent, prompt)
+	if span.Failed = err != nil; err == nil {
+		usage := cmp.Or(reply.Usage, &transcript.Usage{})
+		telemetry.Tokens.WithLabelValues(agent.Namespace, "input").Add(float64(max(0, usage.Input)))
+		telemetry.Tokens.WithLabelValues(agent.Namespace, "output").Add(float64(max(0, usage.Output)))
+		span.Result = string(reply.Ending)
+	}
+	span.End()
+	return reply, err
 }
 
 // draft gives what watchers have been sent of the next turn.

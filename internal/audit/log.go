@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/telemetry"
 )
 
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create
@@ -84,6 +85,11 @@ func (l *Log) Record(entry Entry, subjects ...Subject) {
 	if err != nil {
 		log.Log.Error(err, "Could not write an audit line", "id", entry.ID)
 	}
+	if entry.Kind == Verdict {
+		telemetry.Verdicts.WithLabelValues(entry.Result).Inc()
+	} else if entry.Kind == Outcome {
+		telemetry.Calls.WithLabelValues(entry.Result).Inc()
+	}
 	reason, ok := eventReasons[entry.Result]
 	if entry.Kind == WouldHold {
 		reason, ok = "WouldHold", true
@@ -128,6 +134,9 @@ func NewEvent(subject Subject, warning bool, reason, note string) *eventsv1.Even
 	}
 	return event
 }
+
+// NeedLeaderElection implements manager.LeaderElectionRunnable: any replica's gate has Events to send.
+func (*Log) NeedLeaderElection() bool { return false }
 
 // Start sends Events, in order, until ctx ends.
 func (l *Log) Start(ctx context.Context) error {

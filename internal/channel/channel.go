@@ -111,6 +111,10 @@ func (s *Switchboard) Start(ctx context.Context) error {
 			s.disconnect(name.Name)
 		},
 	})
+	if err == nil {
+		<-ctx.Done()
+		s.Desk.busy.Lock() // for good
+	}
 	return err
 }
 
@@ -132,7 +136,7 @@ func (s *Switchboard) connect(ctx context.Context, channel *v1alpha1.ApprovalCha
 		s.open = map[string]connected{}
 	}
 	line := &Line{Desk: s.Desk, Channel: channel, egress: s.Egress}
-	ctx, hangUp := context.WithCancel(ctx) //nolint:gosec // disconnect calls it
+	ctx, hangUp := context.WithCancel(ctx)
 	chat := s.Connect(line)
 	s.open[channel.Name] = connected{chat, channel, hangUp}
 	go chat.Listen(ctx)

@@ -8,12 +8,10 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"gomodules.xyz/jsonpatch/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -30,11 +28,10 @@ const (
 	worthTelling, worthMending = time.Hour, 7 * 24 * time.Hour
 )
 
-// Index adds to a cache the requests that a channel has yet to hear the end of.
+// Index lets a cache list a channel's requests.
 func Index(ctx context.Context, indexer client.FieldIndexer) error {
 	byChannel := func(object client.Object) []string {
-		request := object.(v1alpha1.Request)
-		if ref := request.RequestSpec().Channel; ref != nil && (!v1alpha1.Settled(request) || behind(request, false) || behind(request, true)) {
+		if ref := object.(v1alpha1.Request).RequestSpec().Channel; ref != nil {
 			return []string{ref.Name}
 		}
 		return nil
@@ -54,12 +51,15 @@ type Courier struct {
 	lanes *lanes
 	// alarms holds the *time.Timer of each request that will escalate, by its UID.
 	alarms sync.Map
+	// unrecorded holds, by jobKey, each v1alpha1.Delivery that has been made and is not on its request yet.
+	unrecorded sync.Map
 }
 
 // Start implements manager.Runnable. At shutdown it lets a message that is on its way be recorded, so that none is sent twice.
 func (c *Courier) Start(ctx context.Context) error {
 	c.lanes = newLanes(ctx, c.deliver)
 	resend := func(object any) {
+		c.lanes.wake()
 		requests, _ := actions.ListRequests(ctx, c.Switchboard.Desk.Client, // the cache has just answered
 			client.MatchingFields{indexChannel: object.(client.Object).GetName()}, client.UnsafeDisableDeepCopy)
 		for _, request := range requests {
@@ -104,11 +104,15 @@ func newsOf(request v1alpha1.Request) [3]string {
 	return [3]string{stageOf(request), deliveryOf(request, false).Shown, deliveryOf(request, true).Shown}
 }
 
-func deliveryOf(request v1alpha1.Request, escalated bool) v1alpha1.Delivery {
+func slotOf(request v1alpha1.Request, escalated bool) **v1alpha1.Delivery {
 	if escalated {
-		return *cmp.Or(request.RequestStatus().Escalation, &v1alpha1.Delivery{})
+		return &request.RequestStatus().Escalation
 	}
-	return *cmp.Or(request.RequestStatus().Delivery, &v1alpha1.Delivery{})
+	return &request.RequestStatus().Delivery
+}
+
+func deliveryOf(request v1alpha1.Request, escalated bool) v1alpha1.Delivery {
+	return *cmp.Or(*slotOf(request, escalated), &v1alpha1.Delivery{})
 }
 
 func escalatesIn(spec *v1alpha1.RequestSpec) time.Duration {
@@ -140,11 +144,11 @@ func (c *Courier) consider(request v1alpha1.Request) {
 	}
 	for _, escalated := range []bool{false, true} {
 		if behind(request, escalated) {
-			c.lanes.add(job{request, escalated})
+			c.lanes.add(job{request: request, escalated: escalated})
 		}
 	}
 	if spec.Channel.Escalate != nil && request.RequestStatus().Phase == v1alpha1.RequestPending && request.RequestStatus().Escalation == nil {
-		c.alarms.Store(request.GetUID(), time.AfterFunc(escalatesIn(spec), func() { c.lanes.add(job{request, true}) }))
+		c.alarms.Store(request.GetUID(), time.AfterFunc(escalatesIn(spec), func() { c.lanes.add(job{request: request, escalated: true}) }))
 	}
 }
 
@@ -173,62 +177,71 @@ func (c *Courier) deliver(ctx context.Context, j job) error {
 	}
 	gone := request == nil
 	if gone {
-		request = asDeleted(j.request)
+		request = asDeleted(j.request).DeepCopyObject().(v1alpha1.Request)
 	}
-	last := deliveryOf(request, j.escalated)
-	if !behind(request, j.escalated) || (gone && last.DeliveredAt == nil) {
-		return nil
+	stored, failure := deliveryOf(request, j.escalated), error(nil)
+	next := stored
+	if made, ok := c.unrecorded.Load(j.key()); ok {
+		next = made.(v1alpha1.Delivery)
+		*slotOf(request, j.escalated) = new(next)
 	}
-	notice, next := NoticeOf(request, j.escalated, c.ConsoleURL), last
-	id, failure := c.tell(ctx, request, notice, last)
-	if failure == nil {
-		next = v1alpha1.Delivery{DeliveredAt: cmp.Or(last.DeliveredAt, new(metav1.Now())), MessageID: id, Shown: notice.Stage}
-	} else if next.Failure = display.Summary(failure.Error(), 512); trouble.Is(failure, RateLimited) {
-		next.Failure = last.Failure // waiting its turn is no fault
-	} else if last.Failure == "" {
-		c.Audit.Event(audit.SubjectOf(request.Ref().Kind, request), true, "DeliveryFailed", next.Failure)
+	if behind(request, j.escalated) && (!gone || next.DeliveredAt != nil) {
+		next, failure = c.try(ctx, request, j)
 	}
-	if !gone && next != last {
-		err = c.record(ctx, request, j.escalated, next)
+	if !gone && next != stored {
+		if err := c.record(ctx, request, j.escalated, next); err != nil {
+			return cmp.Or(failure, err)
+		}
 	}
-	return cmp.Or(failure, err)
+	if !gone || failure == nil {
+		c.unrecorded.Delete(j.key())
+	}
+	return failure
+}
+
+// try sends one message, and gives what the place has then been told.
+func (c *Courier) try(ctx context.Context, request v1alpha1.Request, j job) (v1alpha1.Delivery, error) {
+	notice, last, name := NoticeOf(request, j.escalated, c.ConsoleURL), deliveryOf(request, j.escalated), request.RequestSpec().Channel.Name
+	chat, err := c.chatFor(ctx, request)
+	if err == nil {
+		var id string
+		if id, err = chat.Tell(ctx, notice, last); err == nil {
+			last = v1alpha1.Delivery{DeliveredAt: cmp.Or(last.DeliveredAt, new(metav1.Now())), MessageID: id, Shown: notice.Stage}
+			c.unrecorded.Store(j.key(), last)
+		} else if trouble.Is(err, RateLimited) && j.limited < patience {
+			return last, err // waiting its turn is no fault
+		}
+		c.Report(name, err)
+	}
+	if err != nil {
+		if last.Failure == "" {
+			c.Audit.Event(audit.SubjectOf(request.Ref().Kind, request), true, "DeliveryFailed", err.Error())
+		}
+		last.Failure = display.Summary(err.Error(), 512)
+	}
+	return last, err
 }
 
 // RateLimited is the reason of trouble that is only a chat's limit on how fast it takes messages.
 const RateLimited = "RateLimited"
 
-func (c *Courier) tell(ctx context.Context, request v1alpha1.Request, notice Notice, last v1alpha1.Delivery) (string, error) {
+func (c *Courier) chatFor(ctx context.Context, request v1alpha1.Request) (Chat, error) {
 	cached, channel, name := c.Switchboard.Desk.Client, &v1alpha1.ApprovalChannel{}, request.RequestSpec().Channel.Name
 	if err := cached.Get(ctx, client.ObjectKey{Name: name}, channel, client.UnsafeDisableDeepCopy); err != nil {
-		return "", trouble.New("ChannelNotFound", "ApprovalChannel %s does not exist; create it, or check the name", name)
+		return nil, trouble.New("ChannelNotFound", "ApprovalChannel %s does not exist; create it, or check the name", name)
 	}
 	if served, err := serves(ctx, cached, channel, request.GetNamespace()); !served {
-		return "", cmp.Or[error](err, trouble.New("ChannelNotForNamespace",
+		return nil, cmp.Or[error](err, trouble.New("ChannelNotForNamespace",
 			"ApprovalChannel %s does not serve namespace %s; label the namespace to fit its namespaceSelector", name, request.GetNamespace()))
 	}
-	chat, err := c.Switchboard.Chat(ctx, channel)
-	if err != nil {
-		return "", err
-	}
-	id, err := chat.Tell(ctx, notice, last)
-	if !trouble.Is(err, RateLimited) {
-		c.Report(name, err)
-	}
-	return id, err
+	return c.Switchboard.Chat(ctx, channel)
 }
 
-// record rides out a short outage, since a message that is not on record is sent again.
 func (c *Courier) record(ctx context.Context, request v1alpha1.Request, escalated bool, delivery v1alpha1.Delivery) error {
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
 	path := map[bool]string{false: "/status/delivery", true: "/status/escalation"}[escalated]
-	patch, _ := json.Marshal([]operation{{"test", "/metadata/uid", request.GetUID()}, {"add", path, delivery}}) // strings and a time
-	return client.IgnoreNotFound(retry.OnError(wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 9},
-		func(err error) bool { return !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) },
-		func() error {
-			return c.Switchboard.Desk.Client.Status().Patch(ctx, request, client.RawPatch(types.JSONPatchType, patch))
-		}))
+	patch, _ := json.Marshal([]jsonpatch.Operation{ // strings and a time
+		jsonpatch.NewOperation("test", "/metadata/uid", request.GetUID()), // so that it lands on no later request of the same name
+		jsonpatch.NewOperation("add", path, delivery),
+	})
+	return c.Switchboard.Desk.Client.Status().Patch(ctx, request, client.RawPatch(types.JSONPatchType, patch))
 }

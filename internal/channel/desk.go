@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
@@ -35,6 +36,20 @@ type Desk struct {
 	Live   client.Reader
 	// Namespace is the manager's.
 	Namespace string
+
+	// busy is held for reading by each reply that has been acknowledged and not yet dealt with.
+	busy sync.RWMutex
+}
+
+// Go does work in the background. A shutdown waits for it, unless it has begun.
+func (d *Desk) Go(work func()) {
+	counted := d.busy.TryRLock()
+	go func() {
+		if counted {
+			defer d.busy.RUnlock()
+		}
+		work()
+	}()
 }
 
 // Target names the request that a reply is for. With a UID, it names no later one of the same name.

@@ -14,13 +14,19 @@ import (
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
-const longestPause = time.Hour
+const (
+	longestPause = time.Hour
+	// patience is how many tries in a row may be too soon before that counts as a failure.
+	patience = 3
+)
 
 // job is to bring one of a request's two places up to date.
 type job struct {
 	// request is as it was last seen.
 	request   v1alpha1.Request
 	escalated bool
+	// limited counts the tries in a row that were too soon.
+	limited int
 }
 
 type jobKey struct {
@@ -55,6 +61,8 @@ type lanes struct {
 	mu      sync.Mutex
 	waiting map[laneKey][]jobKey
 	jobs    map[jobKey]*slot
+	// woken is closed, and made again, to end every pause.
+	woken chan struct{}
 }
 
 // slot is a job that is in a lane, under way or to be retried.
@@ -67,7 +75,7 @@ type slot struct {
 
 func newLanes(ctx context.Context, work func(context.Context, job) error) *lanes {
 	return &lanes{
-		ctx: ctx, work: work, waiting: map[laneKey][]jobKey{}, jobs: map[jobKey]*slot{},
+		ctx: ctx, work: work, waiting: map[laneKey][]jobKey{}, jobs: map[jobKey]*slot{}, woken: make(chan struct{}),
 		backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[jobKey](500*time.Millisecond, 2*time.Minute),
 	}
 }
@@ -96,19 +104,37 @@ func (l *lanes) enqueue(j job) {
 }
 
 func (l *lanes) drain(lane laneKey) {
+	limited := 0
 	for j, more := l.first(lane); more; j, more = l.first(lane) {
+		l.mu.Lock()
+		woken := l.woken
+		l.mu.Unlock()
+		j.limited = limited
 		err := l.work(context.WithoutCancel(l.ctx), j)
-		problem, named := errors.AsType[*trouble.Error](err)
-		if named = named && problem.NotBefore > 0; named {
-			select {
-			case <-l.ctx.Done():
-			case <-time.After(min(problem.NotBefore, longestPause)):
-			}
+		pause := time.Duration(0)
+		if problem, ok := errors.AsType[*trouble.Error](err); ok {
+			pause = problem.NotBefore
 		}
-		if !named || problem.Reason != RateLimited { // that one keeps its place
+		if limited++; trouble.Is(err, RateLimited) { // it keeps its place
+			pause = max(pause, time.Second<<min(max(0, limited-patience), 7))
+		} else {
+			limited = 0
 			l.done(lane, err)
 		}
+		select {
+		case <-l.ctx.Done():
+		case <-woken:
+		case <-time.After(min(pause, longestPause)):
+		}
 	}
+}
+
+// wake ends every pause, since a channel has changed.
+func (l *lanes) wake() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	close(l.woken)
+	l.woken = make(chan struct{})
 }
 
 func (l *lanes) first(lane laneKey) (job, bool) {
@@ -147,6 +173,6 @@ func (l *lanes) done(lane laneKey, err error) {
 func (l *lanes) wait() {
 	<-l.ctx.Done()
 	l.mu.Lock()
-	l.mu.Unlock() //nolint:staticcheck,gocritic // whoever enqueues after this sees that ctx has ended
+	l.mu.Unlock() //nolint:staticcheck // whoever enqueues after this sees that ctx has ended
 	l.running.Wait()
 }

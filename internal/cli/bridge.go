@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -17,17 +18,23 @@ import (
 )
 
 func (a *app) bridgeCommand() *cobra.Command {
-	var address, tokenFile string
+	var address, tokenFile, copyTo string
 	command := &cobra.Command{
 		Use: "bridge [--listen ADDR] -- COMMAND [ARG...]", Short: "Serve a stdio MCP server over HTTP, at /mcp",
 		Long: "Serve a stdio MCP server over HTTP, at /mcp, so that a ToolServer can name it. The bridge ends when the server does.\n" +
 			"Whoever reaches the bridge can call its tools unasked, so give it a token that only the manager has.",
-		Args: wants(1, -1), DisableFlagsInUseLine: true,
+		DisableFlagsInUseLine: true,
 	}
 	command.Flags().SetInterspersed(false)
 	command.Flags().StringVar(&address, "listen", "127.0.0.1:8080", "address to listen on")
 	command.Flags().StringVar(&tokenFile, "token-file", "", "file with the bearer token that callers must bring")
+	command.Flags().StringVar(&copyTo, "copy-to", "", "only copy this program to a `file`, as an init container does for a server's own image")
 	command.RunE = func(command *cobra.Command, args []string) error {
+		if copyTo != "" {
+			return copySelf(copyTo)
+		} else if err := wants(1, -1)(command, args); err != nil {
+			return err
+		}
 		token, err := readToken(tokenFile)
 		if err != nil {
 			return err
@@ -35,6 +42,24 @@ func (a *app) bridgeCommand() *cobra.Command {
 		return a.bridge(command.Context(), address, token, args)
 	}
 	return command
+}
+
+func copySelf(path string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	program, err := os.Open(self) //nolint:gosec // our own
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	copied, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o755) //nolint:gosec // it is to be run, perhaps by another user
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, program)
+	return errors.Join(err, copied.Close())
 }
 
 // readToken takes the token alone, or the whole header as a ToolServer's Secret holds it.

@@ -79,7 +79,7 @@ func (a *app) root(program string) *cobra.Command {
 	addGroup(root, "Runs", a.runCommand(), a.logsCommand(), a.stopCommand())
 	addGroup(root, "Your own agents and scripts", a.askCommand(), a.hookCommand())
 	addGroup(root, "Tools and policy", a.toolsCommand(), a.callCommand(), a.policyCommand(), a.auditCommand(), a.bridgeCommand())
-	root.AddCommand(a.devCommand(), &cobra.Command{
+	root.AddCommand(a.devCommand(), a.doctorCommand(), &cobra.Command{
 		Use: "version", Short: "Print this program's version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { fmt.Fprintln(a.out, "holdpoint", version.String()) },
 	})

@@ -3,6 +3,8 @@ package controller
 import (
 	"context"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -56,6 +58,10 @@ func setupRuns(mgr ctrl.Manager, loop *agent.Loop) error {
 		})).
 		Watches(&v1alpha1.AgentRun{}, handler.EnqueueRequestsFromMapFunc(parentOf)).
 		Watches(&v1alpha1.AgentRun{}, handler.EnqueueRequestsFromMapFunc(r.descendants), builder.WithPredicates(bearsOnChildren)).
+		Watches(&batchv1.Job{}, handler.EnqueueRequestsFromMapFunc(runOfWorkload)).
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(runOfWorkload)).
+		Watches(&v1alpha1.ToolApproval{}, handler.EnqueueRequestsFromMapFunc(r.workloadOfRequest)).
+		Watches(&v1alpha1.ToolQuestion{}, handler.EnqueueRequestsFromMapFunc(r.workloadOfRequest)).
 		WatchesRawSource(source.Func(r.workers.useQueue)).
 		WithOptions(concurrently(1)).
 		Complete(r)
@@ -117,7 +123,7 @@ func (r *runReconciler) atRest(ctx context.Context, run *v1alpha1.AgentRun) bool
 		return false
 	case status.Phase.Finished():
 		return true
-	case status.Phase != v1alpha1.RunWaiting && status.Phase != v1alpha1.RunSuspended:
+	case status.Job != nil, status.Phase != v1alpha1.RunWaiting && status.Phase != v1alpha1.RunSuspended:
 		return false
 	}
 	exists := func(name string, object client.Object) bool {

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/audit"
+	"github.com/holdpoint/holdpoint/internal/telemetry"
 )
 
 // Auditor logs what is stored on requests. It goes by the watch and not by
@@ -46,6 +48,9 @@ func (a *Auditor) Start(ctx context.Context) error {
 			for _, entry := range entries {
 				a.record(request, entry)
 			}
+			if phaseOf(before) == v1alpha1.RequestPending && phaseOf(request) != v1alpha1.RequestPending {
+				measureWait(request)
+			}
 		},
 	}
 	for _, kind := range []client.Object{&v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{}} {
@@ -58,6 +63,18 @@ func (a *Auditor) Start(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func measureWait(request v1alpha1.Request) {
+	spec, phase := request.RequestSpec(), phaseOf(request)
+	telemetry.Resolutions.WithLabelValues(string(phase)).Inc()
+	if phase != v1alpha1.RequestTimedOut && phase != v1alpha1.RequestCancelled {
+		telemetry.TimeToDecide.Observe(time.Since(spec.RequestedAt.Time).Seconds())
+	}
+	telemetry.Span{
+		Name: "wait", Start: spec.RequestedAt.Time, Run: cmp.Or(spec.RunRef, &v1alpha1.RunRef{}).UID, Result: string(phase),
+		Facts: map[string]string{"holdpoint.request": request.GetName(), "k8s.namespace.name": request.GetNamespace()},
+	}.End()
 }
 
 func (a *Auditor) record(request v1alpha1.Request, entry audit.Entry) {

@@ -18,6 +18,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/channel"
 	"github.com/holdpoint/holdpoint/internal/display"
 	"github.com/holdpoint/holdpoint/internal/policy"
+	"github.com/holdpoint/holdpoint/internal/telemetry"
 )
 
 // channelReconciler says whether an ApprovalChannel's credentials work, and whether its messages arrive.
@@ -51,6 +52,7 @@ func SetupChannels(ctx context.Context, mgr ctrl.Manager, courier *channel.Couri
 func (r *channelReconciler) report(name string, failure error) {
 	cause := ""
 	if failure != nil {
+		telemetry.ChannelFailures.WithLabelValues(name).Inc()
 		cause = display.Summary(failure.Error(), 512)
 	}
 	r.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
@@ -69,6 +70,7 @@ func index(ctx context.Context, indexer client.FieldIndexer) error {
 			}
 			return nil
 		}),
+		indexer.IndexField(ctx, &corev1.Pod{}, v1alpha1.LabelRunUID, func(pod client.Object) []string { return []string{pod.GetLabels()[v1alpha1.LabelRunUID]} }),
 		indexer.IndexField(ctx, &v1alpha1.AgentRun{}, indexTroubled, func(object client.Object) []string {
 			run := object.(*v1alpha1.AgentRun)
 			if reason, _ := transcript.Said(run); run.InTrouble() && !strings.HasPrefix(reason, "Model") {

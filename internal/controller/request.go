@@ -67,10 +67,12 @@ func (r *requestReconciler[R]) Reconcile(ctx context.Context, request R) (ctrl.R
 		decision.TimeOut(request, now)
 	case pending && spec.ExpiresAt != nil:
 		return ctrl.Result{RequeueAfter: spec.ExpiresAt.Sub(now)}, nil
-	case pending || (spec.RunRef != nil && runEnded == ""):
+	case pending:
 		return ctrl.Result{}, nil
-	case r.gate.Relayed(request):
+	case runEnded == "" && r.gate.Relayed(request):
 		return ctrl.Result{RequeueAfter: r.completeWhenDue(ctx, approval, now)}, nil
+	case runEnded == "" && !approval.IsLocal():
+		return ctrl.Result{}, nil // its run's loop comes back to it
 	default:
 		if wait := closeExecution(approval, runEnded, now); wait > 0 {
 			return ctrl.Result{RequeueAfter: wait}, nil

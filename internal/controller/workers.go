@@ -137,8 +137,12 @@ func (w *workers) done(request reconcile.Request, err error) {
 	delete(w.active, request)
 
 	problem, isTrouble := errors.AsType[*trouble.Error](err)
+	later, isLater := errors.AsType[agent.Later](err)
 	switch {
-	case err == nil:
+	case err == nil || isLater:
+		if isLater {
+			w.queue.AddAfter(request, later.After)
+		}
 		w.troubles.Forget(request)
 		w.failures.Forget(request)
 	case isTrouble:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
+	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -20,6 +21,23 @@ import (
 type Caller struct {
 	Namespace, Username string
 	Requester           v1alpha1.Identity
+	// Run and Pod are set for a workload. Each of a run's pods is the same caller, starting again.
+	Run *v1alpha1.AgentRun
+	Pod types.UID
+}
+
+// call starts a Call of the caller's. A workload's has its run's facts, whatever it says.
+func (g *Gate) call(ctx context.Context, caller Caller, call Call) (Call, error) {
+	call.Namespace, call.Requester = caller.Namespace, caller.Requester
+	return g.inRun(ctx, caller.Run, call)
+}
+
+func (g *Gate) inRun(ctx context.Context, run *v1alpha1.AgentRun, call Call) (_ Call, err error) {
+	if run != nil {
+		call.Run, call.RunLabels, call.Context, call.Channel = new(run.Ref()), run.Labels, run.Spec.Context, run.Spec.Channel
+		call.Ancestors, _, err = g.RunsAbove(ctx, run) // if one has ended, admission and the claim refuse
+	}
+	return call, err
 }
 
 // tag starts the id of each of the caller's calls, and of nobody else's.
@@ -74,12 +92,15 @@ func (g *Gate) onAnyReplica() *Gate {
 	return &unfenced
 }
 
-// callerLedger is the memory of a call that has no journal. It lasts as long as its caller's request.
+// callerLedger is the memory of a call from outside. Without kept, it lasts as long as its caller's request.
 type callerLedger struct {
 	pending   func() int
 	precedent *transcript.Result
 	claim     *transcript.Claim
 	result    *transcript.Result
+	// kept, if set, stores a call that has been claimed, and with always any call.
+	kept   *journal.Kept
+	always bool
 }
 
 func (g *Gate) openOf(ctx context.Context, caller Caller) []v1alpha1.Request {
@@ -98,14 +119,24 @@ func (g *Gate) ledgerOf(ctx context.Context, caller Caller) *callerLedger {
 
 func (l *callerLedger) Pending() (count, limit int)         { return l.pending(), v1alpha1.MaxPendingPerCaller }
 func (l *callerLedger) Precedent(string) *transcript.Result { return l.precedent }
-func (*callerLedger) Earlier(types.UID) bool                { return false }
+func (*callerLedger) Earlier(types.UID) bool                { return true }
 
-func (l *callerLedger) SaveClaim(_ context.Context, claim transcript.Claim) error {
+func (l *callerLedger) SaveClaim(ctx context.Context, claim transcript.Claim) error {
+	if l.kept != nil {
+		if err := l.kept.Append(ctx, transcript.Record{Claim: &claim}); err != nil {
+			return err
+		}
+	}
 	l.claim = &claim
 	return nil
 }
 
-func (l *callerLedger) SaveResult(_ context.Context, result transcript.Result) error {
+func (l *callerLedger) SaveResult(ctx context.Context, result transcript.Result) error {
+	if l.kept != nil && (l.always || l.claim != nil) {
+		if err := l.kept.Append(ctx, transcript.Record{Result: &result}); err != nil {
+			return err
+		}
+	}
 	l.result = &result
 	return nil
 }

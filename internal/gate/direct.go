@@ -54,7 +54,7 @@ func (g *Gate) Direct(ctx context.Context, call DirectCall) (transcript.Result, 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tools.Timeout(t.server))
 	defer cancel()
 	result := transcript.Result{Outcome: transcript.Failed}
-	switch reply := prepared.Call(ctx, p.args.Text, p.Key); reply.Fate {
+	switch reply := p.send(ctx, prepared); reply.Fate {
 	case tools.Succeeded:
 		result.Outcome, result.Text = transcript.Succeeded, reply.Text
 	case tools.Lost:

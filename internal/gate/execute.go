@@ -18,6 +18,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/audit"
 	"github.com/holdpoint/holdpoint/internal/display"
 	"github.com/holdpoint/holdpoint/internal/policy"
+	"github.com/holdpoint/holdpoint/internal/telemetry"
 	"github.com/holdpoint/holdpoint/internal/tools"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
@@ -133,16 +134,27 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 			return err
 		}
 		prepared.PassOn, p.called = p.attemptNumber > 0, true
-		reply = prepared.Call(callCtx, p.args.Text, p.idempotencyKey()) // step 5
+		reply = p.send(callCtx, prepared) // step 5
 	}
 	return p.afterCall(ctx, claim, reply, last)
+}
+
+func (p *passage) send(ctx context.Context, prepared *tools.Prepared) tools.Reply {
+	span := telemetry.Span{Name: "tool", Start: time.Now(), Facts: map[string]string{"gen_ai.tool.name": p.Tool, "k8s.namespace.name": p.Namespace}}
+	if p.Run != nil {
+		span.Run = p.Run.UID
+	}
+	reply := prepared.Call(ctx, p.args.Text, p.idempotencyKey())
+	span.Result, span.Failed = reply.Fate.String(), reply.Fate != tools.Succeeded
+	span.End()
+	return reply
 }
 
 func (p *passage) idempotencyKey() string {
 	if p.approval != nil {
 		return string(p.approval.UID)
 	}
-	return p.Key
+	return cmp.Or(p.stableKey, p.Key)
 }
 
 // afterCall ends the call, or gives up the claim so that it can be tried again from step 3.

@@ -106,6 +106,8 @@ type passage struct {
 	// attemptNumber is set for a call through the gateway, and note says what became of the one before.
 	attemptNumber int32
 	note          string
+	// stableKey takes the place of Key at the tool, for a call that another pod may repeat.
+	stableKey string
 	// called is true once this pass has sent the call, and plainRead if that needed no approval and changes nothing.
 	called, plainRead bool
 }

@@ -62,11 +62,14 @@ var ErrRaced = errors.New("the approval has just changed")
 // Local takes a call through steps 1 to 4. Its approval is all its memory, so any replica may serve it.
 func (g *Gate) Local(ctx context.Context, call LocalCall) (Permit, error) {
 	id := call.callID(call.Agent, call.Key)
-	p := g.onAnyReplica().passage(Call{
-		Namespace: call.Namespace, Agent: call.Agent, Requester: call.Requester, Context: call.Context, Channel: call.Channel, Key: id, ID: id,
-		Tool: v1alpha1.JoinTool(v1alpha1.LocalServer, call.Tool), Alias: call.Tool, Args: call.Args,
-		Ledger: g.ledgerOf(ctx, call.Caller),
+	whole, err := g.call(ctx, call.Caller, Call{
+		Agent: call.Agent, Context: call.Context, Channel: call.Channel, Key: id, ID: id,
+		Tool: v1alpha1.JoinTool(v1alpha1.LocalServer, call.Tool), Alias: call.Tool, Args: call.Args, Ledger: g.ledgerOf(ctx, call.Caller),
 	})
+	if err != nil {
+		return Permit{}, err
+	}
+	p := g.onAnyReplica().passage(whole)
 	p.local = true
 	if p.argsErr != nil {
 		return Permit{}, apierrors.NewBadRequest("args: " + p.argsErr.Error())
@@ -138,9 +141,16 @@ func (p *passage) handOver(ctx context.Context, justJudged *target) error {
 		return err
 	}
 	now := metav1.Now()
-	return cmp.Or(p.saveClaim(ctx, transcript.Claim{Execution: v1alpha1.Execution{
+	if err := p.saveClaim(ctx, transcript.Claim{Execution: v1alpha1.Execution{
 		State: v1alpha1.ExecutionStarted, ClaimID: rand.Text(), Attempts: 1, StartedAt: &now, Deadline: new(metav1.NewTime(now.Add(reportWithin))),
-	}}), errHandedOver)
+	}}); err != nil {
+		return err
+	}
+	ended, err := actions.RunEnded(ctx, p.Live, p.Namespace, p.Run)
+	if ended != "" {
+		return refuse("its run %s", ended)
+	}
+	return cmp.Or(err, errHandedOver)
 }
 
 // Report records how a caller says that its approved call ended.
@@ -161,6 +171,6 @@ func (g *Gate) Report(ctx context.Context, caller Caller, name string, result tr
 }
 
 func (g *Gate) raisedFor(caller Caller, approval *v1alpha1.ToolApproval) bool {
-	// In a run the model chooses the call's id.
-	return g.raised(approval) && !g.Relayed(approval) && approval.Spec.RunRef == nil && strings.HasPrefix(approval.Spec.CallID, caller.tag())
+	// In other calls a model may have chosen the id.
+	return g.raised(approval) && approval.IsLocal() && strings.HasPrefix(approval.Spec.CallID, caller.tag())
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/expirable"
 	"golang.org/x/sync/singleflight"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -55,7 +56,8 @@ func (*Relay) NeedLeaderElection() bool { return false }
 // RelayedCall is an MCP client's call to one of an agent's tools.
 type RelayedCall struct {
 	Caller
-	Agent, Tool, Alias, Args string
+	Agent             *v1alpha1.Agent
+	Tool, Alias, Args string
 }
 
 // Open gives the result of a call that needs nobody. For any other it gives the
@@ -66,11 +68,13 @@ func (r *Relay) Open(ctx context.Context, call RelayedCall) (*transcript.Result,
 	}
 	defer r.busy.RUnlock()
 	ledger := r.gate.ledgerOf(ctx, call.Caller)
-	p := r.gate.passage(Call{
-		Namespace: call.Namespace, Agent: call.Agent, Requester: call.Requester, Key: "gateway-" + rand.Text(),
-		Tool: call.Tool, Alias: call.Alias, Args: call.Args, Ledger: ledger,
-	})
-	p.ID = call.callID(call.Agent, "\n"+p.fingerprint())
+	whole, err := r.gate.call(ctx, call.Caller, Call{Agent: call.Agent.Name, Key: "gateway-" + rand.Text(), Tool: call.Tool, Alias: call.Alias, Args: call.Args, Ledger: ledger})
+	if err != nil {
+		return nil, nil, err
+	}
+	p := r.gate.passage(whole)
+	// With the UID, a chat that is shown the request's name cannot guess a masked argument from it.
+	p.ID = call.callID(string(call.Agent.UID), "\n"+p.fingerprint())
 	ledger.precedent, _ = r.lost.Get(p.ID)
 	known, err := r.attempts(ctx, p)
 	if err != nil {
@@ -79,19 +83,19 @@ func (r *Relay) Open(ctx context.Context, call RelayedCall) (*transcript.Result,
 	for ; ; p.attemptNumber++ {
 		request := known[p.attemptNumber]
 		if request == nil {
-			if request, err = r.passAfresh(ctx, p, ledger); errors.Is(err, errNameTaken) {
+			if request, err = r.passUnheld(ctx, p, call.Caller, ledger); errors.Is(err, errNameTaken) || errors.Is(err, errHad) {
 				continue
 			} else if request == nil {
 				return ledger.result, nil, err
 			}
 		}
-		if spent, err := r.spent(ctx, request, p, ledger); !spent {
+		if spent, err := r.spent(ctx, request, call.Pod, p, ledger); !spent {
 			return nil, request, err
 		}
 	}
 }
 
-// attempts finds the call's requests in the cache, and starts the passage at the latest.
+// attempts finds the call's requests in the cache, and starts the passage at the latest. A pod goes through them all.
 func (r *Relay) attempts(ctx context.Context, p *passage) (map[int32]v1alpha1.Request, error) {
 	requests, err := actions.ListRequests(ctx, r.gate.Client, client.InNamespace(p.Namespace),
 		client.MatchingFields{indexRelayedCall: p.ID}, client.UnsafeDisableDeepCopy)
@@ -99,9 +103,47 @@ func (r *Relay) attempts(ctx context.Context, p *passage) (map[int32]v1alpha1.Re
 	p.attemptNumber = 1
 	for _, request := range requests {
 		number := request.RequestSpec().Attempt
-		known[number], p.attemptNumber = request, max(p.attemptNumber, number)
+		if known[number] = request; p.Run == nil {
+			p.attemptNumber = max(p.attemptNumber, number)
+		}
 	}
 	return known, err
+}
+
+var errHad = errors.New("the pod has had this attempt's result")
+
+// passUnheld passes an attempt that has no request. A workload's write is kept, so that a pod which starts again gets its result and does not repeat it.
+func (r *Relay) passUnheld(ctx context.Context, p *passage, caller Caller, ledger *callerLedger) (v1alpha1.Request, error) {
+	if caller.Run == nil {
+		request, err := r.passAfresh(ctx, p, ledger)
+		if request != nil {
+			r.lost.Remove(p.ID)
+		} else if ledger.result != nil && (ledger.result.Outcome == transcript.Unknown || (p.called && !p.plainRead && ctx.Err() != nil)) {
+			r.lost.Add(p.ID, &transcript.Result{Outcome: transcript.Unknown}) // or its caller has gone, and does not know
+		}
+		return request, err
+	}
+	p.stableKey = fmt.Sprint(p.ID, "-", p.attemptNumber)
+	kept := journal.KeptIn(r.gate.Client, caller.Run, p.stableKey)
+	if err := kept.CatchUp(ctx, 0); err != nil {
+		return nil, err
+	}
+	if handedTo(kept, caller.Pod) {
+		if kept.Result.Outcome == transcript.Unknown {
+			ledger.precedent = kept.Result
+		}
+		return nil, errHad
+	}
+	if ledger.kept, ledger.claim, ledger.result, p.Claim = kept, kept.Claim, kept.Result, kept.Claim; kept.Result == nil {
+		request, err := r.passAfresh(ctx, p, ledger)
+		if p.approval, _ = request.(*v1alpha1.ToolApproval); p.approval != nil {
+			defer func() { p.approval = nil }()
+			return request, p.coverForRun(ctx)
+		} else if kept.Result == nil {
+			return request, err
+		}
+	}
+	return nil, cmp.Or(context.Cause(ctx), (&Answer{kept: kept}).HandOver(ctx, caller.Pod))
 }
 
 func (r *Relay) passAfresh(ctx context.Context, p *passage, ledger *callerLedger) (v1alpha1.Request, error) {
@@ -110,24 +152,21 @@ func (r *Relay) passAfresh(ctx context.Context, p *passage, ledger *callerLedger
 		if errors.Is(err, errNameTaken) {
 			return nil, err
 		}
-		if err = p.conclude(ctx, err); err != nil && ledger.claim != p.Claim {
+		if err = p.conclude(ctx, err); err != nil && ledger.claim != p.Claim && trouble.Is(err, "ToolServerUnavailable") {
 			p.Claim = ledger.claim // it is safe to try again
 			continue
 		}
-		if err != nil && p.Claim != nil && p.Claim.Execution.State == v1alpha1.ExecutionStarted && !p.plainRead {
-			err = p.conclude(ctx, unknown(p.Claim.Execution.Message))
-		}
-		if request != nil {
-			r.lost.Remove(p.ID)
-		} else if ledger.result != nil && (ledger.result.Outcome == transcript.Unknown || (p.called && !p.plainRead && ctx.Err() != nil)) {
-			r.lost.Add(p.ID, &transcript.Result{Outcome: transcript.Unknown}) // or its caller has gone, and does not know
+		if err != nil && p.called && ledger.claim != nil && ledger.claim.Execution.State == v1alpha1.ExecutionStarted && !p.plainRead {
+			lost := unknown(cmp.Or(ledger.claim.Execution.Message, "its result could not be stored"))
+			_ = p.conclude(ctx, lost) // its caller must hear of it, stored or not
+			ledger.result, err = &transcript.Result{Outcome: lost.outcome, Text: lost.text}, nil
 		}
 		return request, err
 	}
 }
 
 // spent reports whether a repeat is a new attempt, and if so notes what that one's decider should know.
-func (r *Relay) spent(ctx context.Context, request v1alpha1.Request, next *passage, ledger *callerLedger) (bool, error) {
+func (r *Relay) spent(ctx context.Context, request v1alpha1.Request, pod types.UID, next *passage, ledger *callerLedger) (bool, error) {
 	status := request.RequestStatus()
 	if status.Phase == v1alpha1.RequestPending {
 		return false, nil
@@ -136,7 +175,7 @@ func (r *Relay) spent(ctx context.Context, request v1alpha1.Request, next *passa
 	if err := kept.CatchUp(ctx, 0); err != nil {
 		return false, err
 	}
-	if len(kept.Handovers) == 0 && !lapsed(request) {
+	if !handedTo(kept, pod) && (pod != "" || !lapsed(request)) {
 		return false, nil
 	}
 	outcome := cmp.Or(kept.Result, &transcript.Result{Outcome: transcript.Refused}).Outcome
@@ -159,87 +198,6 @@ func lapsed(request v1alpha1.Request) bool {
 		return execution.State == v1alpha1.ExecutionRefused && time.Since(execution.FinishedAt.Time) > lately
 	}
 	return (status.Phase == v1alpha1.RequestTimedOut || status.Phase == v1alpha1.RequestCancelled) && time.Since(status.ResolvedAt.Time) > lately
-}
-
-// Completion is the end of Complete: an *Answer in Val, or an error to be retried.
-type Completion = singleflight.Result
-
-// Complete takes a resolved request's call to its kept result. It goes on whether or not anyone waits.
-func (r *Relay) Complete(ctx context.Context, request v1alpha1.Request) <-chan Completion {
-	ctx = context.WithoutCancel(ctx)
-	return r.flights.DoChan(string(request.GetUID()), func() (answer any, err error) {
-		if !r.busy.TryRLock() {
-			return nil, errShuttingDown
-		}
-		defer r.busy.RUnlock()
-		defer func() { // singleflight would let a panic end the manager
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("panic: %v", cause)
-			}
-		}()
-		return r.complete(ctx, request)
-	})
-}
-
-func (r *Relay) complete(ctx context.Context, request v1alpha1.Request) (*Answer, error) {
-	spec, answer := request.RequestSpec(), &Answer{kept: journal.KeptFor(r.gate.Client, request)}
-	call := Call{
-		Namespace: request.GetNamespace(), Agent: spec.AgentRef.Name, Requester: spec.Requester, Context: spec.Context,
-		Key: string(request.GetUID()), ID: spec.CallID, Tool: transcript.AskQuestion, Alias: spec.CalledAs,
-		Asked: new(request.Ref()), Ledger: keptLedger{&callerLedger{}, answer.kept},
-	}
-	approval, _ := request.(*v1alpha1.ToolApproval)
-	if approval != nil {
-		call.Tool, call.Args = approval.Spec.Tool, approval.Spec.Args
-	}
-	// An approved call has no result before it has an execution, which spares the first try a read.
-	if approval == nil || approval.Status.Phase != v1alpha1.RequestApproved || approval.Status.Execution != nil {
-		if err := answer.kept.CatchUp(ctx, 0); err != nil {
-			return nil, err
-		}
-	}
-	if answer.Result = answer.kept.Result; answer.Result != nil {
-		return answer, r.gate.Settle(ctx, call.Namespace, *answer.Result)
-	}
-	p := r.gate.passage(call)
-	p.attemptNumber = spec.Attempt
-	_, err := p.pass(ctx)
-	err = p.conclude(ctx, err)
-	if answer.Result = answer.kept.Result; answer.Result == nil {
-		return nil, cmp.Or(err, ErrRaced)
-	}
-	return answer, nil // an outcome that could not be recorded is settled later
-}
-
-// Answer is a held call's kept result. It is safe for concurrent use.
-type Answer struct {
-	Result *transcript.Result
-
-	mu   sync.Mutex
-	kept *journal.Kept
-}
-
-// HandOver records that the caller is getting the result, so that a repeat is a new attempt.
-func (a *Answer) HandOver(ctx context.Context) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if len(a.kept.Handovers) > 0 {
-		return nil
-	}
-	if err := a.kept.Append(ctx, transcript.Record{Handover: &transcript.Handover{}}); !errors.Is(err, journal.ErrFenced) {
-		return err
-	}
-	return nil // another replica has handed it to a repeat that waited there
-}
-
-// keptLedger stores a held call's result in the journal that its request owns.
-type keptLedger struct {
-	*callerLedger
-	kept *journal.Kept
-}
-
-func (l keptLedger) SaveResult(ctx context.Context, result transcript.Result) error {
-	return l.kept.Append(ctx, transcript.Record{Result: &result})
 }
 
 // Waits reports whether a caller has a held call that is pending or running.

@@ -24,8 +24,9 @@ func New(uncached client.Client, run *v1alpha1.AgentRun) *Journal {
 	return j
 }
 
-// Kept is the result of a held call through the gateway, and who has had it. It is not safe for concurrent use.
+// Kept is what has become of a call through the gateway, and who has had its result. It is not safe for concurrent use.
 type Kept struct {
+	Claim     *transcript.Claim
 	Result    *transcript.Result
 	Handovers []transcript.Handover
 	segments
@@ -35,14 +36,22 @@ type Kept struct {
 func KeptFor(uncached client.Client, request v1alpha1.Request) *Kept {
 	k, ref := &Kept{}, request.Ref()
 	k.segments = segments{
-		uncached: uncached, namespace: request.GetNamespace(), ownerKind: ref.Kind,
-		owner: v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: ref.Name}, UID: ref.UID},
-		add: func(record transcript.Record) error {
-			if k.Result = cmp.Or(k.Result, record.Result); record.Handover != nil {
-				k.Handovers = append(k.Handovers, *record.Handover)
-			}
-			return nil
-		},
+		uncached: uncached, namespace: request.GetNamespace(), add: k.apply,
+		ownerKind: ref.Kind, owner: v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: ref.Name}, UID: ref.UID},
 	}
 	return k
+}
+
+// KeptIn does the same for a workload's call that has no request, and that key names.
+func KeptIn(uncached client.Client, run *v1alpha1.AgentRun, key string) *Kept {
+	k := &Kept{}
+	k.segments = segments{uncached: uncached, namespace: run.Namespace, add: k.apply, ownerKind: v1alpha1.KindAgentRun, owner: run.Ref(), stem: key}
+	return k
+}
+
+func (k *Kept) apply(record transcript.Record) error {
+	if k.Claim, k.Result = cmp.Or(record.Claim, k.Claim), cmp.Or(k.Result, record.Result); record.Handover != nil {
+		k.Handovers = append(k.Handovers, *record.Handover)
+	}
+	return nil
 }

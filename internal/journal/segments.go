@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,8 @@ type segments struct {
 	namespace string
 	owner     v1alpha1.RunRef
 	ownerKind string
+	// stem starts the names of the segments, if the UID of the owner does not.
+	stem string
 	// add takes each record that is read or written.
 	add func(transcript.Record) error
 
@@ -53,7 +56,17 @@ func (j *segments) Segments() int32 { return j.count }
 func (j *segments) Size() int { return j.size }
 
 func (j *segments) nextKey() client.ObjectKey {
-	return client.ObjectKey{Namespace: j.namespace, Name: fmt.Sprintf("%s-%d", j.owner.UID, j.count)}
+	return client.ObjectKey{Namespace: j.namespace, Name: fmt.Sprintf("%s-%d", cmp.Or(j.stem, string(j.owner.UID)), j.count)}
+}
+
+// Delete removes the segments that are named after a run or a request.
+func Delete(ctx context.Context, c client.Writer, owner client.Object) error {
+	for j := (segments{namespace: owner.GetNamespace(), stem: string(owner.GetUID())}); ; j.count++ {
+		key := j.nextKey()
+		if err := c.Delete(ctx, &v1alpha1.RunJournal{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+	}
 }
 
 // CatchUp reads the segments that it has not read. The run is known to have had atLeast of them.

@@ -31,7 +31,23 @@ type Watcher struct {
 type Hub struct {
 	mu       sync.Mutex
 	watchers map[Topic]map[*Watcher]bool
-	drafts   map[types.UID]transcript.Draft
+	drafts   map[types.UID]draft
+	mirrors  map[*mirror]bool
+}
+
+type draft struct {
+	transcript.Draft
+	run Topic
+}
+
+// Until gives a context that also ends when another does, as a request must at shutdown.
+func Until(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(other, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // Watch signals until ctx ends. Read the state after calling it, or a change may slip between.
@@ -87,27 +103,34 @@ func (h *Hub) Changed(namespace string, names ...string) {
 func (h *Hub) Write(run *v1alpha1.AgentRun, turn int32, delta string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	draft := h.drafts[run.UID]
-	if draft.Turn != turn {
-		draft = transcript.Draft{Turn: turn}
+	d := h.drafts[run.UID].Draft
+	if d.Turn != turn {
+		d = transcript.Draft{Turn: turn}
 	}
-	draft.Deltas = append(draft.Deltas, delta)
+	d.Deltas = append(d.Deltas, delta)
+	h.setDraft(run.UID, draft{d, Topic{run.Namespace, run.Name}})
+	for m := range h.mirrors {
+		Signal(m.wake)
+	}
+}
+
+func (h *Hub) setDraft(uid types.UID, d draft) {
 	if h.drafts == nil {
-		h.drafts = map[types.UID]transcript.Draft{}
+		h.drafts = map[types.UID]draft{}
 	}
-	h.drafts[run.UID] = draft
-	for w := range h.watchers[Topic{run.Namespace, run.Name}] {
+	h.drafts[uid] = d
+	for w := range h.watchers[d.run] {
 		Signal(w.Wrote)
 	}
 }
 
-// Draft gives what the model has written of a turn that is not stored yet. Only the leader has it.
+// Draft gives what the model has written of a turn that is not stored yet.
 func (h *Hub) Draft(run *v1alpha1.AgentRun) transcript.Draft {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	draft := h.drafts[run.UID]
-	draft.Deltas = slices.Clip(draft.Deltas)
-	return draft
+	d := h.drafts[run.UID].Draft
+	d.Deltas = slices.Clip(d.Deltas)
+	return d
 }
 
 // DropDraft forgets a draft that has been stored, or never will be.

@@ -3,6 +3,8 @@ package manager
 import (
 	"context"
 	"errors"
+	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,12 +28,18 @@ type lease struct {
 	mu        sync.Mutex
 	renewedAt time.Time
 	handover  time.Time
+	// holder and heardAt are from the latest answer of the API server.
+	holder  string
+	heardAt time.Time
 }
 
 func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if err == nil {
+		l.holder, l.heardAt = record.HolderIdentity, time.Now()
+	}
 	if err == nil && l.renewedAt.IsZero() {
 		l.handover = record.RenewTime.Time
 	}
@@ -58,7 +66,7 @@ func (l *lease) write(ctx context.Context, record resourcelock.LeaderElectionRec
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.renewedAt = sentAt
+	l.renewedAt, l.holder, l.heardAt = sentAt, record.HolderIdentity, time.Now()
 	return nil
 }
 
@@ -68,6 +76,26 @@ func (l *lease) Leading() error {
 	defer l.mu.Unlock()
 	if time.Since(l.renewedAt) >= l.safeFor {
 		return errNotLeading
+	}
+	return nil
+}
+
+// Leader gives the address of another replica that leads, or "".
+func (l *lease) Leader() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, address, _ := strings.Cut(l.holder, "@"); l.holder != l.Identity() {
+		return address
+	}
+	return ""
+}
+
+// InTouch is a healthz.Checker. A replica that cannot reach the API server can admit nothing.
+func (l *lease) InTouch(*http.Request) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.heardAt) > 2*l.safeFor {
+		return errors.New("the API server has not answered lately")
 	}
 	return nil
 }

@@ -1,12 +1,16 @@
 package manifest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdpoint/holdpoint/config"
 )
 
 // Objects decodes documents of any kind.
@@ -47,4 +51,25 @@ func ApplyYAML(ctx context.Context, c client.Client, namespace, text string) err
 		return err
 	}
 	return Apply(ctx, c, namespace, objects...)
+}
+
+// Shipped gives the objects of the embedded manifests that fit a pattern, such as rbac/*.yaml.
+func Shipped(pattern string) ([]*unstructured.Unstructured, error) {
+	names, err := fs.Glob(config.Manifests, pattern)
+	if err != nil {
+		return nil, err
+	}
+	var documents []Document
+	for _, name := range names {
+		text, err := config.Manifests.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		inFile, err := Split(name, bytes.NewReader(text))
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, inFile...)
+	}
+	return Objects(documents)
 }

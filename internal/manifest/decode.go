@@ -14,8 +14,10 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/display"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/tools"
+	"github.com/holdpoint/holdpoint/internal/workload"
 )
 
 // Object is an Agent, a ToolServer, a policy or an ApprovalChannel.
@@ -90,7 +92,13 @@ func unknownField(kind, path string) *field.Error {
 func check(object Object) field.ErrorList {
 	switch object := object.(type) {
 	case *v1alpha1.Agent:
-		return policy.CheckAgent(object)
+		problems := policy.CheckAgent(object)
+		if object.Spec.Workload != nil {
+			if _, err := workload.Template(object.Spec.Workload); err != nil {
+				problems = append(problems, field.Forbidden(field.NewPath("spec", "workload", "template"), display.Line(WrongType(err).Error())))
+			}
+		}
+		return problems
 	case *v1alpha1.ApprovalChannel:
 		return policy.CheckChannel(object)
 	case *v1alpha1.ApprovalPolicy:

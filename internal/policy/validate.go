@@ -48,6 +48,12 @@ func CheckAgent(agent *v1alpha1.Agent) field.ErrorList {
 		p.checkConnection(specPath.Child("model"), model.Connection)
 		p.checkParameters(specPath.Child("model", "parameters"), model.Parameters)
 	}
+	if workload := spec.Workload; workload != nil {
+		path := specPath.Child("workload")
+		p.forbid(spec.Model != nil, path, "set either model or workload; a workload calls its own model")
+		p.forbid(len(spec.AgentRefs) > 0, path, "only an Agent with a model can have agentRefs")
+		p.check(path.Child("suspendAfter"), string(workload.SuspendAfter), workload.SuspendAfter.Check(v1alpha1.MaxExpiry))
+	}
 	if hook := spec.Hook; hook != nil {
 		p.checkURL(specPath.Child("hook", "url"), hook.URL)
 		p.checkConnection(specPath.Child("hook"), hook.Connection)

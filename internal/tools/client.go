@@ -63,6 +63,8 @@ const (
 	Succeeded
 )
 
+func (f Fate) String() string { return [...]string{"Lost", "NotSent", "Failed", "Succeeded"}[f] }
+
 // Reply is the end of one try. Text is the result, or else the cause.
 type Reply struct {
 	Fate Fate

@@ -21,6 +21,8 @@ type Snapshot struct {
 	Conversation *Conversation
 	// Requests are the approvals and questions of the run's calls. A deleted one is nil.
 	Requests map[types.UID]v1alpha1.Request
+	// Raised are the requests of a workload, which has no calls in its journal, oldest first.
+	Raised []v1alpha1.Request
 	// Children are the runs of sub-agents. Their requests are in Requests too.
 	Children map[types.UID]Snapshot
 	Draft    Draft
@@ -158,6 +160,9 @@ func (e Event) Key() EventKey {
 // more, so it stops at the first thing that is still open.
 func (s Snapshot) Events() []Event {
 	t := teller{Snapshot: s, events: []Event{{Kind: Prompted}}}
+	if !t.raised() {
+		return t.events
+	}
 	number, whole := int32(1), true
 	for _, turn := range s.Conversation.Turns {
 		deltas := turn.Deltas
@@ -172,7 +177,7 @@ func (s Snapshot) Events() []Event {
 		}
 		number++
 	}
-	if last := s.Conversation.LastTurn(); last == nil || (whole && len(last.Calls) > 0) {
+	if last := s.Conversation.LastTurn(); (last == nil && s.Run.Status.Job == nil) || (last != nil && whole && len(last.Calls) > 0) {
 		if s.Draft.Turn != number {
 			s.Draft.Deltas = nil
 		}
@@ -239,6 +244,20 @@ func (t *teller) calls(turn *Turn) (whole, open bool) {
 	return whole, false
 }
 
+// raised tells a workload's requests. It reports whether the run's end can be told after them.
+func (t *teller) raised() (settled bool) {
+	settled = true
+	for i, request := range t.Raised {
+		at := Position{Call: int32(i + 1)} //nolint:gosec // a count
+		if t.events = append(t.events, Event{Kind: Requested, Position: at, Request: request}); request.RequestStatus().Phase == v1alpha1.RequestPending {
+			settled = false
+		} else {
+			t.events = append(t.events, Event{Kind: Resolved, Position: at, Request: request})
+		}
+	}
+	return settled
+}
+
 // childsRequests tells whom a call's sub-agent has waited for.
 func (t *teller) childsRequests(step *Step) {
 	if step.Claim == nil || step.Claim.Child == nil {
@@ -260,6 +279,12 @@ func (t *teller) childsRequests(step *Step) {
 func (s Snapshot) stopped(parent v1alpha1.AgentRunStatus) Snapshot {
 	s.Run, s.Requests = s.Run.DeepCopy(), maps.Clone(s.Requests)
 	s.Run.Status.Phase, s.Run.Status.FinishedAt = v1alpha1.RunCancelled, parent.FinishedAt
+	s.Raised = slices.Clone(s.Raised)
+	defer func() {
+		for i, request := range s.Raised {
+			s.Raised[i] = s.Requests[request.GetUID()]
+		}
+	}()
 	for uid, request := range s.Requests {
 		if request != nil && request.RequestStatus().Phase == v1alpha1.RequestPending {
 			s.Requests[uid] = request.DeepCopyObject().(v1alpha1.Request)

@@ -102,9 +102,11 @@ func StartCluster(ctx context.Context) *Cluster {
 	DeferCleanup(c.env.Stop)
 
 	c.Admin = c.User("admin", "system:masters")
-	roles, err := devcluster.Shipped("rbac/*.yaml")
-	Expect(err).NotTo(HaveOccurred())
-	Expect(manifest.Apply(ctx, c.Admin, "", roles...)).To(Succeed())
+	for _, pattern := range []string{"namespace/namespace.yaml", "rbac/*.yaml"} {
+		objects, err := manifest.Shipped(pattern)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(manifest.Apply(ctx, c.Admin, "", objects...)).To(Succeed())
+	}
 
 	webhooks := c.env.WebhookInstallOptions
 	c.Manager = c.newManager("primary", fmt.Sprintf("%s:%d", webhooks.LocalServingHost, webhooks.LocalServingPort))

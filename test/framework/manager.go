@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
@@ -27,6 +28,8 @@ type Manager struct {
 	Proxy *Proxy
 	// Flags are added at the next Start.
 	Flags []string
+	// Env is added to its environment.
+	Env []string
 	// HTTP and Metrics are its base URLs.
 	HTTP, Metrics string
 
@@ -59,7 +62,7 @@ func (c *Cluster) newManager(name, webhookAddress string) *Manager {
 	kubeconfig := filepath.Join(c.dir, name)
 	Expect(devcluster.WriteKubeconfig(kubeconfig, &rest.Config{Host: m.Proxy.url}, name, "", "")).To(Succeed())
 	m.args = []string{
-		"--kubeconfig", kubeconfig, "--allow-loopback", "--leader-id", name,
+		"--kubeconfig", kubeconfig, "--allow-loopback", "--leader-id", name, "--peer-host", "127.0.0.1",
 		"--webhook-address", webhookAddress, "--webhook-cert-dir", c.env.WebhookInstallOptions.LocalServingCertDir,
 	}
 	DeferCleanup(func() {
@@ -75,7 +78,7 @@ func (m *Manager) Launch() {
 	m.HTTP, m.Metrics = "http://"+httpAddress, "http://"+metricsAddress
 	args := append([]string{"--http-address", httpAddress, "--metrics-address", metricsAddress}, m.args...)
 	command := exec.CommandContext(context.Background(), filepath.Join(m.cluster.Bin, "manager"), append(args, m.Flags...)...)
-	command.Stdout, command.Stderr = m.stdout, m.stderr
+	command.Env, command.Stdout, command.Stderr = append(os.Environ(), m.Env...), m.stdout, m.stderr
 	Expect(command.Start()).To(Succeed())
 	exited := make(chan struct{})
 	m.command, m.exited = command, exited
@@ -107,7 +110,7 @@ func (m *Manager) AwaitLeading(ctx context.Context) {
 		var lease coordinationv1.Lease
 		err := m.cluster.Admin.Get(ctx, client.ObjectKey{Namespace: "holdpoint-system", Name: "holdpoint-manager"}, &lease)
 		return lease.Spec.HolderIdentity, err
-	}).Should(HaveValue(Equal(m.name)))
+	}).Should(HaveValue(HavePrefix(m.name + "@")))
 }
 
 // Signal sends a signal, if the process is there to get it.

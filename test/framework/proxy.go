@@ -141,7 +141,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	trap := p.note(Request{r.Method, r.URL.Path, string(body)})
 	if !strings.Contains(r.URL.Path, "/leases/") {
 		p.frozen.RLock()
-		p.frozen.RUnlock() //nolint:staticcheck,gocritic // it only waits for the thaw
+		p.frozen.RUnlock() //nolint:staticcheck // it only waits for the thaw
 	}
 	if trap == nil {
 		p.next.ServeHTTP(w, r)

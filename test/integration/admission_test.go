@@ -14,7 +14,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/authz"
-	"github.com/holdpoint/holdpoint/internal/devcluster"
+	"github.com/holdpoint/holdpoint/internal/manifest"
 	. "github.com/holdpoint/holdpoint/test/framework"
 )
 
@@ -223,7 +223,7 @@ var _ = Describe("Admission", func() {
 	})
 
 	It("ships roles with no wildcard, and a manager that can neither list Secrets nor impersonate", func() {
-		roles, err := devcluster.Shipped("rbac/*.yaml")
+		roles, err := manifest.Shipped("rbac/*.yaml")
 		Expect(err).NotTo(HaveOccurred())
 		Expect(json.Marshal(roles)).To(And(ContainSubstring("holdpoint-viewer"), Not(ContainSubstring(`"*"`))))
 		manager := authz.Self(w.User(ManagerUser))

@@ -199,6 +199,27 @@ var _ = Describe("A webhook channel", func() {
 		Expect(chat.Tries()[1].ID).To(Equal(chat.Tries()[0].ID))
 	})
 
+	It("is tried again at once when it is mended, and shows a limit that never lifts", func() {
+		chat.Refuse(func(out http.ResponseWriter) bool { out.WriteHeader(http.StatusGone); return true })
+		approval := w.Run(bigRefund()).Approval()
+		Eventually(delivery(approval)).Should(HaveField("Failure", say("HTTP 410")))
+		chat.Refuse(func(out http.ResponseWriter) bool { out.WriteHeader(http.StatusTooManyRequests); return true })
+		w.Channel("", chat.Spec("Text"))
+		Eventually(delivery(approval)).Should(HaveField("Failure", say("HTTP 429")))
+	})
+
+	It("sends no second message when the first cannot be put on record, and tells of a request deleted meanwhile", func() {
+		lost, held := w.Manager.Proxy.HoldBefore(Sent("PATCH", w.Namespace+"/toolapprovals", "delivery")), w.Manager.Proxy.HoldBefore(Sent("PATCH", w.Namespace+"/toolapprovals", "delivery"))
+		approval := w.Run(bigRefund()).Approval()
+		lost.Await()
+		lost.Drop()
+		held.Await()
+		Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
+		held.Release()
+		Expect(chat.Event("request.resolved").JSON).To(say("it was deleted"))
+		Expect(chat.Events("request.created")).To(HaveLen(1))
+	})
+
 	It("does not get in the way of a claim", func() {
 		record := w.Manager.Proxy.HoldBefore(Sent("PATCH", w.Namespace+"/toolapprovals", "delivery"))
 		w.Agent(`channel: {name: $CHANNEL}`)

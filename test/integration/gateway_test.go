@@ -150,7 +150,7 @@ var _ = Describe("The gateway, for calls that need nobody,", func() {
 		Expect(w.Shop.Calls()).To(BeEmpty())
 		Expect(w.Requests()).To(BeEmpty())
 		w.Shop.On("get_order", Answers(strings.Repeat("x", v1alpha1.MaxResultBytes-100)))
-		Expect(len(alice.Call("get_order", `{}`))).To(Equal(v1alpha1.MaxResultBytes - 100))
+		Expect(strings.Count(alice.Call("get_order", `{}`), "x")).To(Equal(v1alpha1.MaxResultBytes - 100))
 		w.Shop.On("get_order", Answers(strings.Repeat("x", v1alpha1.MaxResultBytes+1)))
 		Expect(alice.Call("get_order", `{}`)).To(say("over the limit of 4 MiB"))
 	})

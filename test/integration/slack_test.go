@@ -40,12 +40,13 @@ var _ = Describe("A Slack channel", func() {
 	}
 	send := func(payload slackfake.Payload) gjson.Result {
 		GinkgoHelper()
-		ack, err := gjson.Result{}, error(nil)
-		if way == bySocket {
-			ack, err = slack.Push(payload)
-		} else {
-			ack, err = post(slackfake.SigningSecret, time.Now(), payload)
+		deliver := slack.Push
+		if way == byHTTP {
+			deliver = func(payload slackfake.Payload) (gjson.Result, error) {
+				return post(slackfake.SigningSecret, time.Now(), payload)
+			}
 		}
+		ack, err := deliver(payload)
 		Expect(err).NotTo(HaveOccurred())
 		return ack
 	}
@@ -149,7 +150,7 @@ var _ = Describe("A Slack channel", func() {
 			s.People = map[string]slackfake.Person{"UD": {Email: "Dana@Example.com"}, "UE": {Email: "dana@example.com", Team: "T2"}, "UF": {Email: "dana@example.com.evil.example"}}
 			s.Groups["S1"] = []string{"UE", "UF"}
 		})
-		connect(`identities: {byEmail: {domains: [example.com], usernamePrefix: "oidc:"}, slackGroups: [{id: S1, group: oncall}]}`)
+		connect(`identities: {byEmail: {domains: [example.com], usernamePrefix: "oidc:"}, slackGroups: [{id: S1, group: oncall}, {id: SDELETED, group: gone}]}`)
 		w.Bind("holdpoint-user", w.User("oidc:dana@example.com"))
 		w.Policy("oncall", `{tools: ["*"], approval: Always, approvers: {groups: [oncall]}}, {tools: ["*"], approval: Always, approvers: {users: ["oidc:dana@example.com"]}}`)
 		approval, first := w.Run(bigRefund()).Approval(), message(0)()

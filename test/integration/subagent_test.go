@@ -17,8 +17,8 @@ var _ = Describe("A sub-agent", func() {
 	billing := func(specs ...string) {
 		w.Put(w.Object(v1alpha1.KindAgent, "billing", append([]string{BaseAgent}, specs...)...))
 	}
-	handTo := func(agent string, replies ...scripted.Reply) scripted.Reply {
-		return Turn(Call(agent, fmt.Sprintf(`{"input":%q}`, w.Model.Script(replies...))))
+	delegate := func(replies ...scripted.Reply) scripted.Reply {
+		return Turn(Call("billing", fmt.Sprintf(`{"input":%q}`, w.Model.Script(replies...))))
 	}
 	childOf := func(run *Run) *Run {
 		var runs v1alpha1.AgentRunList
@@ -34,7 +34,7 @@ var _ = Describe("A sub-agent", func() {
 	})
 
 	It("asks the same requester through its parent, which resumes after a restart without repeating its work", func() {
-		run := w.Run(handTo("billing", Turn(Call("get_order", `{}`)), bigRefund(), scripted.Reply{Text: "refunded"}))
+		run := w.Run(delegate(Turn(Call("get_order", `{}`)), bigRefund(), scripted.Reply{Text: "refunded"}))
 		approval, child := run.Approval(), childOf(run)
 		Expect(approval.Spec).To(And(HaveField("Requester.Username", "alice"), HaveField("RunRef.Name", child.Name)))
 		w.Manager.Restart()
@@ -49,7 +49,7 @@ var _ = Describe("A sub-agent", func() {
 
 	It("shows each of its holds in its parent's stream, from two levels down", func() {
 		billing(`agentRefs: [{name: billing}]`)
-		stream := w.API(w.Alice).Stream(fmt.Sprintf(`{"stream":true,"message":%q}`, w.Model.Script(handTo("billing", handTo("billing", bigRefund(), Turn(refund(`{}`)))))))
+		stream := w.API(w.Alice).Stream(fmt.Sprintf(`{"stream":true,"message":%q}`, w.Model.Script(delegate(delegate(bigRefund(), Turn(refund(`{}`)))))))
 		for range 2 {
 			w.API(w.Alice).Post("/approvals/"+stream.Until("tool_approval_request").Get(".approval.id")+"/decision", `{"approved":true}`)
 			Expect(stream.Until("tool_approval_result").Get(".approval.status")).To(Equal("approved"))
@@ -60,7 +60,7 @@ var _ = Describe("A sub-agent", func() {
 
 	It("is started once when the manager is killed as it creates the run", func() {
 		trap := w.Manager.Proxy.HoldAfter(Sent("POST", w.Namespace+"/agentruns"))
-		run := w.Run(handTo("billing", bigRefund()))
+		run := w.Run(delegate(bigRefund()))
 		trap.Await()
 		w.Manager.Restart()
 		Expect(w.Approve(w.Alice, run.Approval())).To(Succeed())
@@ -70,7 +70,7 @@ var _ = Describe("A sub-agent", func() {
 	})
 
 	DescribeTable("ends with its parent", func(end func(*Run) error) {
-		run := w.Run(handTo("billing", bigRefund()))
+		run := w.Run(delegate(bigRefund()))
 		approval, child := run.Approval(), childOf(run)
 		held := w.Manager.Proxy.HoldBefore(Sent("PATCH", w.Namespace+"/agentruns/"+child.Name))
 		cancel := w.Manager.Proxy.HoldBefore(Sent("PUT", w.Namespace+"/toolapprovals"))
@@ -87,7 +87,7 @@ var _ = Describe("A sub-agent", func() {
 	)
 
 	It("ends its request in its parent's stream when that is stopped", func() {
-		stream := w.API(w.Alice).Stream(fmt.Sprintf(`{"stream":true,"detach":true,"message":%q}`, w.Model.Script(handTo("billing", bigRefund()))))
+		stream := w.API(w.Alice).Stream(fmt.Sprintf(`{"stream":true,"detach":true,"message":%q}`, w.Model.Script(delegate(bigRefund()))))
 		stream.Until("tool_approval_request")
 		cancel := w.Manager.Proxy.HoldBefore(Sent("PUT", w.Namespace+"/toolapprovals"))
 		Expect(w.Track(stream.Lines[0].Get(".streamId")).Patch(`{"stop":true}`)).To(Succeed())
@@ -98,13 +98,13 @@ var _ = Describe("A sub-agent", func() {
 	It("has its repeat held when one of its calls may have acted", func() {
 		billing(`rules: [{tools: ["*"], approval: None}]`)
 		w.Shop.DropReplies("issue_refund", 1)
-		task := handTo("billing", bigRefund())
+		task := delegate(bigRefund())
 		Expect(w.Run(task, task).Approval().Spec).To(And(HaveField("Tool", "agent.billing"), HaveField("Details", say("may already have acted"))))
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
 
 	It("pauses with its parent", func() {
-		run := w.Run(handTo("billing", bigRefund()))
+		run := w.Run(delegate(bigRefund()))
 		approval, child := run.Approval(), childOf(run)
 		Expect(run.Patch(`{"suspend":true}`)).To(Succeed())
 		run.Reaches(v1alpha1.RunSuspended)
@@ -117,7 +117,7 @@ var _ = Describe("A sub-agent", func() {
 	})
 
 	DescribeTable("leaves its parent to go on", func(end func(*Run) error, told string) {
-		run := w.Run(handTo("billing", bigRefund()))
+		run := w.Run(delegate(bigRefund()))
 		run.Approval()
 		Expect(end(childOf(run))).To(Succeed())
 		Expect(run.Succeeds()).To(ConsistOf(say(told)))
@@ -134,7 +134,7 @@ var _ = Describe("A sub-agent", func() {
 		w.Put(labelled)
 		w.Policy("selected", `{tools: ["*.issue_refund"], approval: Always, approvers: {groups: [finance]}}`, `agentSelector: {matchLabels: {tier: prod}}`)
 		w.Policy("named", `{tools: ["*.delete_order"], when: "agent.name == 'support'", approval: Deny, rejectMessage: Never.}`)
-		run := w.Run(handTo("billing", Turn(Call("delete_order", `{}`), refund(`{}`))))
+		run := w.Run(delegate(Turn(Call("delete_order", `{}`), refund(`{}`))))
 		Expect(w.Approve(w.Alice, run.Approval())).To(refuse("waits for 1 of group finance"))
 		Expect(w.Approve(w.Bob, run.Approval())).To(Succeed())
 		Expect(childOf(run).Succeeds()).To(Equal([]string{"Never.", "issue_refund done"}))
@@ -142,7 +142,7 @@ var _ = Describe("A sub-agent", func() {
 
 	It("can be held before it starts", func() {
 		w.Agent(parent, `rules: [{tools: [agent.billing], approval: Requester}]`)
-		run := w.Run(handTo("billing"))
+		run := w.Run(delegate())
 		approval := run.Approval()
 		Expect(approval.Spec.Tool).To(Equal("agent.billing"))
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
@@ -152,9 +152,9 @@ var _ = Describe("A sub-agent", func() {
 
 	It("goes five deep and no further", func() {
 		billing(`agentRefs: [{name: billing}]`)
-		reply := handTo("billing", Turn(Call("get_order", `{}`)))
+		reply := delegate(Turn(Call("get_order", `{}`)))
 		for range v1alpha1.MaxAgentDepth {
-			reply = handTo("billing", reply)
+			reply = delegate(reply)
 		}
 		run := w.Run(reply)
 		run.Succeeds()

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/gorilla/websocket"
 	"github.com/tidwall/gjson"
@@ -158,7 +159,10 @@ func (s *Slack) call(method string, r *http.Request, body gjson.Result) (reply o
 		s.Forms = append(s.Forms, body.Get("view"))
 		return object{}, ""
 	case "usergroups.users.list":
-		return object{"users": s.Groups[form.Get("usergroup")]}, ""
+		if members, ok := s.Groups[form.Get("usergroup")]; ok {
+			return object{"users": members}, ""
+		}
+		return nil, "no_such_subteam"
 	case "users.info", "users.lookupByEmail":
 		for id, person := range s.People {
 			if id == form.Get("user") || (person.Team == "" && strings.EqualFold(person.Email, form.Get("email"))) {
@@ -175,6 +179,9 @@ func (s *Slack) post(method string, m Message) (reply object, failure string) {
 		return nil, "channel_not_found"
 	} else if err := checkBlocks(m.Blocks, 50); err != nil {
 		return nil, "invalid_blocks: " + err.Error()
+	}
+	if utf8.RuneCountInString(m.String()) > 11000 { // which its documentation does not say
+		return nil, "msg_blocks_too_long"
 	}
 	switch i := slices.IndexFunc(s.Messages, func(old Message) bool { return old.Room == m.Room && old.TS == m.TS }); {
 	case method == "chat.postEphemeral":

@@ -394,6 +394,21 @@ spec:
                 description: finishedAt is when the run reached its final phase.
                 format: date-time
                 type: string
+              job:
+                description: job is the Job of a run whose Agent has a workload.
+                properties:
+                  name:
+                    description: name of the Job.
+                    maxLength: 63
+                    type: string
+                  uid:
+                    description: uid of the Job.
+                    maxLength: 64
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
               messages:
                 description: messages counts the prompt, the model's replies and the
                   batches of results, at this write.

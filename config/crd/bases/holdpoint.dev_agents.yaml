@@ -275,8 +275,8 @@ spec:
                 minimum: 1
                 type: integer
               model:
-                description: model drives the agent's runs. Without one, its runs
-                  wait.
+                description: model drives the agent's runs. With neither a model nor
+                  a workload, the Agent only guards outside agents.
                 properties:
                   api:
                     default: OpenAIChat
@@ -660,6 +660,26 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              workload:
+                description: workload makes each run a Job of your own program. Set
+                  either model or workload.
+                properties:
+                  suspendAfter:
+                    description: |-
+                      suspendAfter is how long a pod may wait for a person before it is removed, from 1s to 720h.
+                      The decision starts the program again, from its beginning. When absent, the pod stays.
+                    maxLength: 32
+                    type: string
+                  template:
+                    description: |-
+                      template is a pod template, whose first container is the agent. That gets the run's
+                      input, the manager's URLs and a token in variables that start HOLDPOINT_.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - template
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:

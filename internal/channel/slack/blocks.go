@@ -20,6 +20,9 @@ import (
 // Slack's limits on text, in UTF-16 units.
 const longestHeader, longestSection, longestLabel, longestButton, longestTitle = 150, 3000, 2000, 75, 24
 
+// Slack also refuses a message of some 11,000 characters in all. These leave room for the facts and the standing.
+const longestMessage, shortestSection = 4500, 60
+
 // The ids of our buttons and inputs.
 const (
 	actionApprove, actionReject, actionChoose, actionAnswer = "approve", "reject", "choose-", "answer"
@@ -57,8 +60,10 @@ func fallback(n channel.Notice) string {
 func blocksOf(n channel.Notice, mentions []string) []slack.Block {
 	title := display.Line(n.Title)
 	blocks, whole := []slack.Block{slack.NewHeaderBlock(plain(title, longestHeader))}, true
+	room := longestMessage
 	add := func(text string) {
-		blocks, whole = append(blocks, section(text)), whole && fit(text, longestSection) == text
+		shown := fit(text, max(shortestSection, min(room, longestSection)))
+		blocks, whole, room = append(blocks, section(shown)), whole && shown == text, room-len(shown)
 	}
 	if fit(title, longestHeader) != title {
 		add(title)
@@ -76,7 +81,7 @@ func blocksOf(n channel.Notice, mentions []string) []slack.Block {
 		}
 		add(text)
 	}
-	add(strings.Join(n.Facts(), "\n"))
+	blocks = append(blocks, section(strings.Join(n.Facts(), "\n")))
 	link := "`" + n.ShowCommand() + "`"
 	if n.URL != "" {
 		link = "<" + n.URL + "|" + n.Request + ">"

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -102,9 +103,9 @@ func (c *chat) deciding(event *slack.InteractionCallback, reply channel.Reply) f
 			if err != nil {
 				return err
 			}
-			sender, err := c.sender(ctx, a, event.User.ID)
-			if err == nil {
-				_, err = c.Take(ctx, sender, reply)
+			sender, doubt := c.sender(ctx, a, event.User.ID)
+			if _, err = c.Take(ctx, sender, reply); err != nil && doubt != nil {
+				return fmt.Errorf("%s; but %s, so click again later", access.Classify(err).Message, doubt.Error())
 			}
 			return err
 		})

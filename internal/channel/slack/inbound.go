@@ -38,7 +38,7 @@ func (c *chat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ack, work, at := c.interact(&event)
 	if work != nil {
-		go c.follow(r.Context(), event.User.ID, at, work)
+		c.Go(func() { c.follow(r.Context(), event.User.ID, at, work) })
 	}
 	if ack != nil {
 		w.Header().Set("Content-Type", "application/json")
@@ -90,7 +90,7 @@ func (c *chat) listen(ctx context.Context) error {
 	}
 	a.endpoint.Conceal(token)
 	transport := a.endpoint.Transport()
-	tlsConfig := transport.TLSClientConfig.Clone()
+	tlsConfig := transport.Clone().TLSClientConfig
 	tlsConfig.NextProtos = nil // a WebSocket starts in HTTP/1.1
 	socket := socketmode.New(a.Client, socketmode.OptionDialer(&websocket.Dialer{
 		NetDialContext: transport.DialContext, TLSClientConfig: tlsConfig, HandshakeTimeout: 15 * time.Second,
@@ -124,6 +124,6 @@ func (c *chat) acknowledge(ctx context.Context, socket *socketmode.Client, envel
 	}
 	_ = socket.SendCtx(ctx, response) // if it is lost, Slack shows the person a warning
 	if work != nil {
-		go c.follow(ctx, event.User.ID, at, work)
+		c.Go(func() { c.follow(ctx, event.User.ID, at, work) })
 	}
 }

@@ -17,28 +17,29 @@ import (
 )
 
 // sender asks Slack who someone is now, so that a change of who is on call counts at once.
-func (c *chat) sender(ctx context.Context, a api, id string) (channel.Sender, error) {
-	identities, sender := c.Channel.Spec.Identities, channel.Sender{ID: id}
-	var lookups errgroup.Group
+// A group that cannot be looked up counts as one that they are not in, and doubt says so.
+func (c *chat) sender(ctx context.Context, a api, id string) (sender channel.Sender, doubt error) {
+	identities := c.Channel.Spec.Identities
+	sender = channel.Sender{ID: id, SlackGroups: make([]string, len(identities.SlackGroups))}
 	if identities.ByEmail != nil && !slices.ContainsFunc(identities.Users, func(user v1alpha1.MappedUser) bool { return user.ID == id }) {
-		lookups.Go(func() (err error) {
-			sender.Email, err = c.emailOf(ctx, a, id)
-			return err
-		})
+		if sender.Email, doubt = c.emailOf(ctx, a, id); doubt != nil {
+			return channel.Sender{}, doubt // or byID could give them a second name, and a second vote
+		}
 	}
-	in := make([]string, len(identities.SlackGroups))
+	if _, mapped := channel.Identify(identities, sender); !mapped {
+		return sender, nil
+	}
+	var lookups errgroup.Group
 	for i, group := range identities.SlackGroups {
 		lookups.Go(func() error {
 			members, err := a.GetUserGroupMembersContext(ctx, group.ID)
 			if slices.Contains(members, id) {
-				in[i] = group.ID
+				sender.SlackGroups[i] = group.ID
 			}
 			return a.explain("usergroups.users.list", err)
 		})
 	}
-	err := lookups.Wait()
-	sender.SlackGroups = in
-	return sender, err
+	return sender, lookups.Wait()
 }
 
 // emailOf believes only our own workspace. Another, in a shared channel, can give its people any address.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -76,7 +77,8 @@ func (a api) explain(method string, err error) error {
 	if limited, ok := errors.AsType[*slack.RateLimitedError](err); ok {
 		return &trouble.Error{Reason: channel.RateLimited, Message: "Slack asks us to slow down", NotBefore: max(limited.RetryAfter, time.Second)}
 	}
-	return trouble.New("ChannelUnavailable", "Slack's %s failed (%s); %s", method, a.endpoint.Explain(err), cmp.Or(cures[err.Error()], "it is tried again"))
+	said := fmt.Sprintf("Slack's %s failed (%s); %s", method, a.endpoint.Explain(err), cures[err.Error()])
+	return trouble.New("ChannelUnavailable", "%s", strings.TrimSuffix(said, "; "))
 }
 
 func (c *chat) Check(ctx context.Context) (string, error) {

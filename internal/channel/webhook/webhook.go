@@ -103,11 +103,21 @@ func typeOf(notice channel.Notice, last v1alpha1.Delivery) string {
 }
 
 func (c *chat) Tell(ctx context.Context, notice channel.Notice, last v1alpha1.Delivery) (string, error) {
-	e := event{Type: typeOf(notice, last), Timestamp: time.Now().UTC().Truncate(time.Second)}
-	e.Data.Notice, e.Data.Text = notice, textOf(notice, last.DeliveredAt == nil, c.can(v1alpha1.CapabilityText))
+	kind := typeOf(notice, last)
+	id, err := c.send(ctx, kind, notice, last.DeliveredAt == nil)
+	// A chat may drop the first as one that it has had, from before there was an outcome.
+	if err == nil && kind == "request.resolved" && notice.Outcome != "" {
+		_, err = c.send(ctx, "call.ended", notice, false)
+	}
+	return cmp.Or(last.MessageID, id), err
+}
+
+func (c *chat) send(ctx context.Context, kind string, notice channel.Notice, first bool) (string, error) {
+	e := event{Type: kind, Timestamp: time.Now().UTC().Truncate(time.Second)}
+	e.Data.Notice, e.Data.Text = notice, textOf(notice, first, c.can(v1alpha1.CapabilityText))
 	body, _ := json.Marshal(e) // strings and times
 	// An id stays the same across retries and crashes, so that the chat can drop a repeat.
-	id := fmt.Sprintf("msg_%.16x", sha256.Sum256(fmt.Append(nil, notice.UID, notice.Escalated, e.Type, notice.Stage)))
+	id := fmt.Sprintf("msg_%.16x", sha256.Sum256(fmt.Append(nil, notice.UID, notice.Escalated, kind, map[string]string{"request.voted": notice.Stage}[kind])))
 	keys, err := c.keys(ctx, c.spec.SigningSecretRef)
 	if err != nil {
 		return "", err
@@ -122,7 +132,7 @@ func (c *chat) Tell(ctx context.Context, notice channel.Notice, last v1alpha1.De
 	header.Set(standardwebhooks.HeaderWebhookID, id)
 	header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(e.Timestamp.Unix(), 10))
 	header.Set(standardwebhooks.HeaderWebhookSignature, strings.Join(signatures, " "))
-	return cmp.Or(last.MessageID, id), c.post(ctx, header, string(body))
+	return id, c.post(ctx, header, string(body))
 }
 
 func (c *chat) post(ctx context.Context, header http.Header, body string) error {
@@ -150,7 +160,7 @@ func (c *chat) post(ctx context.Context, header http.Header, body string) error 
 	problem.NotBefore = egress.RetryAfter(response.Header)
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
-		problem.Reason, problem.NotBefore = channel.RateLimited, cmp.Or(problem.NotBefore, time.Second)
+		problem.Reason = channel.RateLimited
 	case http.StatusGone: // it asks us to stop
 		problem.NotBefore = time.Hour
 	}

@@ -59,6 +59,9 @@ type Person struct {
 	// Represents is whom the caller starts runs and sessions for, if not themselves. It never decides.
 	Represents string
 	may        authz.Subject
+	// run and pod are set for the pod of a workload.
+	run *v1alpha1.AgentRun
+	pod types.UID
 }
 
 // As gives a caller's view.
@@ -73,8 +76,18 @@ const RequesterHeader = "Holdpoint-Requester"
 func (b *Backend) Identify(authenticator *auth.Authenticator, r *http.Request) (*Person, error) {
 	who, err := authenticator.Identify(r)
 	person := b.As(who)
+	if errors.Is(err, auth.ErrAnonymous) {
+		if pod, podErr := authenticator.Pod(r); podErr == nil {
+			person, err = b.asPod(r.Context(), pod)
+		} else if !errors.Is(podErr, auth.ErrAnonymous) {
+			err = podErr
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
 	person.Represents = strings.TrimSpace(r.Header.Get(RequesterHeader))
-	return person, err
+	return person, nil
 }
 
 // Refusal is an error with the HTTP status that it deserves.

@@ -23,6 +23,9 @@ func (p *Person) Ask(ctx context.Context, asking actions.Asking, request v1alpha
 	if err := p.Require(ctx, "get", ResourceOf(request.Ref().Kind), asking.Namespace, ""); err != nil {
 		return nil, err
 	}
+	if p.IsPod() {
+		return p.askForRun(ctx, asking, request)
+	}
 	asking.Caller, asking.For = p.Who.Username, p.Represents
 	return actions.Ask(ctx, actions.OnBehalfOf(p.backend.direct, p.Who), asking, request)
 }
@@ -30,7 +33,10 @@ func (p *Person) Ask(ctx context.Context, asking actions.Asking, request v1alpha
 // caller checks "represent" itself, since the gate raises approvals in the manager's name.
 func (p *Person) caller(ctx context.Context, namespace string) (gate.Caller, error) {
 	caller := gate.Caller{Namespace: namespace, Username: p.Who.Username, Requester: p.Who.Identity}
-	if p.Represents == "" || p.Represents == p.Who.Username {
+	if p.IsPod() {
+		caller.Username, caller.Requester, caller.Run, caller.Pod = p.Who.Username+" "+p.Who.UserUID, p.run.Spec.Requester, p.run, p.pod
+	}
+	if p.Represents == "" || p.Represents == caller.Requester.Username {
 		return caller, nil
 	}
 	caller.Requester = v1alpha1.Identity{Username: p.Represents}

@@ -54,7 +54,7 @@ func (g *Gateway) Tools(ctx context.Context) ([]registry.Entry, error) {
 
 // Open gives the result of a call that needs nobody, or else the request that it waits for.
 func (g *Gateway) Open(ctx context.Context, tool transcript.Tool, args string) (*transcript.Result, v1alpha1.Request, error) {
-	return g.person.backend.relay.Open(ctx, gate.RelayedCall{Caller: g.caller, Agent: g.Agent.Name, Tool: tool.Name, Alias: tool.Alias, Args: args})
+	return g.person.backend.relay.Open(ctx, gate.RelayedCall{Caller: g.caller, Agent: g.Agent, Tool: tool.Name, Alias: tool.Alias, Args: args})
 }
 
 // Unfinished says how far a held call had come when its caller stopped waiting.
@@ -127,7 +127,7 @@ func (g *Gateway) collect(ctx context.Context, request v1alpha1.Request, ticket 
 		}
 		// Once this is on its way, the result must be too.
 		answer := done.Val.(*gate.Answer)
-		return answer.Result, answer.HandOver(context.WithoutCancel(ctx))
+		return answer.Result, answer.HandOver(context.WithoutCancel(ctx), g.caller.Pod)
 	}
 }
 

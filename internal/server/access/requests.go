@@ -3,6 +3,7 @@ package access
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,7 +19,11 @@ func ResourceOf(kind string) string { return strings.ToLower(kind) + "s" }
 // Request reads an approval or a question.
 func (p *Person) Request(ctx context.Context, kind, namespace, name string) (v1alpha1.Request, error) {
 	request := v1alpha1.NewRequest(kind)
-	return request, p.get(ctx, "get", ResourceOf(kind), namespace, name, request)
+	err := p.get(ctx, "get", ResourceOf(kind), namespace, name, request)
+	if err == nil && !p.sees(request) {
+		return nil, Refuse(http.StatusNotFound, "this run has no request %q", name)
+	}
+	return request, err
 }
 
 // Requests lists one kind in a namespace, or with none in all that the person can see. A run's name narrows it.

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -69,6 +70,11 @@ func routes() map[string]route {
 	return all
 }
 
+// forPods are the routes that a workload's token is good for.
+var forPods = []string{
+	"POST /asks", "POST /questions", "GET /approvals/{id}", "GET /questions/{id}", "POST /agents/{id}/calls", "POST /calls/{id}/outcome",
+}
+
 // Handler serves everything below /api/.
 func Handler(running context.Context, backend *access.Backend, authenticator *auth.Authenticator) http.Handler {
 	otherSites := http.NewCrossOriginProtection()
@@ -83,6 +89,8 @@ func Handler(running context.Context, backend *access.Backend, authenticator *au
 			// A browser adds a cookie by itself, and never a token.
 			case r.Header.Get("Authorization") == "" && otherSites.Check(r) != nil:
 				err = access.Refuse(http.StatusForbidden, "another site cannot use your login; it must send a token")
+			case person.IsPod() && !slices.Contains(forPods, strings.Replace(r.Pattern, "/api/{namespace}", "", 1)):
+				err = access.Refuse(http.StatusForbidden, "a workload's token is only for the gateway, calls and asks")
 			case e.namespace != "" && len(validation.IsDNS1123Label(e.namespace)) > 0:
 				err = access.Refuse(http.StatusNotFound, "%q is not the name of a namespace", display.Clip(e.namespace, 80))
 			default:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/decision"
+	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/question"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 	"github.com/holdpoint/holdpoint/internal/transcript"
@@ -115,7 +116,7 @@ func (e *exchange) waiting(ctx context.Context) (context.Context, context.Cancel
 	if wait > 0 && e.running.Err() != nil { // an answer at once would have its client spin
 		return nil, nil, access.Refuse(http.StatusServiceUnavailable, "the manager is restarting; send the same again")
 	}
-	ctx, cancel := e.whileRunning(ctx)
+	ctx, cancel := live.Until(ctx, e.running)
 	timer := time.AfterFunc(wait, cancel)
 	context.AfterFunc(ctx, func() { timer.Stop() })
 	return ctx, cancel, nil

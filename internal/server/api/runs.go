@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
@@ -111,7 +112,7 @@ func checkIgnored(body object) {
 
 // buffered answers when the run ends. A client that goes away cancels nothing.
 func (e *exchange) buffered(ctx context.Context, run *v1alpha1.AgentRun) error {
-	ctx, cancel := e.whileRunning(ctx)
+	ctx, cancel := live.Until(ctx, e.running)
 	defer cancel()
 	follower, err := e.Follow(ctx, run)
 	for err == nil {
@@ -127,15 +128,6 @@ func (e *exchange) buffered(ctx context.Context, run *v1alpha1.AgentRun) error {
 		return shuttingDown(run)
 	}
 	return err
-}
-
-func (e *exchange) whileRunning(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(e.running, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
 }
 
 func shuttingDown(run *v1alpha1.AgentRun) *namedError {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
@@ -81,7 +82,7 @@ type stream struct {
 }
 
 func (e *exchange) stream(ctx context.Context, run *v1alpha1.AgentRun, options streamOptions) error {
-	ctx, cancel := e.whileRunning(ctx)
+	ctx, cancel := live.Until(ctx, e.running)
 	defer cancel()
 	s := &stream{streamOptions: options, id: run.Name, history: []message{}, sent: map[transcript.EventKey]bool{}}
 	follower, err := e.Follow(ctx, run)

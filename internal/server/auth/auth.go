@@ -3,20 +3,24 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/authz"
+	"github.com/holdpoint/holdpoint/internal/workload"
 )
 
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
@@ -36,8 +40,9 @@ type Authenticator struct {
 }
 
 type review struct {
-	who v1alpha1.Caller
-	at  time.Time
+	who      v1alpha1.Caller
+	audience []string
+	at       time.Time
 }
 
 // New gives an Authenticator, whose cookies any replica can read.
@@ -63,12 +68,8 @@ func (a *Authenticator) Identify(r *http.Request) (v1alpha1.Caller, error) {
 	if r.Header.Get("Impersonate-User") != "" { // or the caller would act with more rights than they meant to
 		return v1alpha1.Caller{}, fmt.Errorf("impersonation is not served; %w", ErrAnonymous)
 	}
-	if header := r.Header.Get("Authorization"); header != "" {
-		scheme, token, _ := strings.Cut(header, " ")
-		if !strings.EqualFold(scheme, "Bearer") {
-			return v1alpha1.Caller{}, ErrAnonymous
-		}
-		return a.review(r.Context(), token)
+	if r.Header.Get("Authorization") != "" {
+		return a.review(r.Context(), bearer(r))
 	}
 	var session login
 	switch {
@@ -80,25 +81,55 @@ func (a *Authenticator) Identify(r *http.Request) (v1alpha1.Caller, error) {
 	return a.review(r.Context(), session.Token)
 }
 
-func (a *Authenticator) review(ctx context.Context, token string) (v1alpha1.Caller, error) {
+// Pod is a pod whose token is for workload.Audience alone.
+type Pod struct {
+	Namespace, Name string
+	UID             types.UID
+}
+
+// Pod says which pod sent a request that Identify does not know.
+func (a *Authenticator) Pod(r *http.Request) (Pod, error) {
+	who, err := a.review(r.Context(), bearer(r), workload.Audience)
+	names, uids, parts := who.Extra["authentication.kubernetes.io/pod-name"], who.Extra["authentication.kubernetes.io/pod-uid"], strings.Split(who.Username, ":")
+	if err != nil || !who.IsServiceAccount() || len(names) != 1 || len(uids) != 1 {
+		return Pod{}, cmp.Or(err, ErrAnonymous)
+	}
+	return Pod{Namespace: parts[2], Name: names[0], UID: types.UID(uids[0])}, nil
+}
+
+func bearer(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return ""
+}
+
+// review asks whose a token is. With no audience, it must be one that the API server itself takes.
+func (a *Authenticator) review(ctx context.Context, token string, audience ...string) (v1alpha1.Caller, error) {
 	if token = strings.TrimSpace(token); token == "" {
 		return v1alpha1.Caller{}, ErrAnonymous
 	}
 	key := sha256.Sum256([]byte(token))
 	if known, ok := a.reviews.Get(key); ok && time.Since(known.at) < reviewLifetime {
+		if !slices.Equal(known.audience, audience) {
+			return v1alpha1.Caller{}, ErrAnonymous
+		}
 		return known.who, nil
 	}
-	result := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
+	result := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: audience}}
 	if err := a.client.Create(ctx, result); err != nil {
 		return v1alpha1.Caller{}, err
 	}
-	if !result.Status.Authenticated {
+	if !result.Status.Authenticated || (len(audience) > 0 && !slices.Equal(result.Status.Audiences, audience)) {
 		return v1alpha1.Caller{}, ErrAnonymous
 	}
 	who := authz.CallerOf(result.Status.User)
-	a.reviews.Add(key, review{who, time.Now()})
+	a.reviews.Add(key, review{who, audience, time.Now()})
 	return who, nil
 }
+
+// Sealer seals with the key that replicas share.
+func (a *Authenticator) Sealer() Sealer { return a.jar.Sealer }
 
 // LogIn leaves a cookie for a Kubernetes token. The login ends when the token does, or after twelve hours.
 func (a *Authenticator) LogIn(w http.ResponseWriter, r *http.Request, token string) error {

@@ -1,15 +1,11 @@
 package auth
 
 import (
-	"bytes"
-	"compress/flate"
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -32,7 +28,7 @@ const (
 
 // jar seals cookies, so that a browser can neither read nor make one.
 type jar struct {
-	aead   cipher.AEAD
+	Sealer
 	secure bool
 }
 
@@ -53,12 +49,7 @@ func newJar(ctx context.Context, direct client.Client, namespace string, secure 
 	key := sha256.Sum256(secret.Data["key"])
 	block, _ := aes.NewCipher(key[:]) // the key's length is right
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return jar{aead, secure}, err
-}
-
-type envelope struct {
-	Expires time.Time       `json:"e"`
-	Value   json.RawMessage `json:"v"`
+	return jar{Sealer{aead}, secure}, err
 }
 
 // cookie has a name that, under TLS, no other host of the same site can set.
@@ -73,13 +64,10 @@ func (j jar) cookie(r *http.Request, name, value string, maxAge int) *http.Cooki
 }
 
 func (j jar) seal(w http.ResponseWriter, r *http.Request, name string, value any, lifetime time.Duration) error {
-	encoded, err := json.Marshal(value)
-	var packed bytes.Buffer
-	packer, _ := flate.NewWriter(&packed, flate.BestCompression) // a long list of groups must fit
-	if err := errors.Join(err, json.NewEncoder(packer).Encode(envelope{time.Now().Add(lifetime), encoded}), packer.Close()); err != nil {
+	sealed, err := j.Seal(name, value, lifetime)
+	if err != nil {
 		return err
 	}
-	sealed := base64.RawURLEncoding.EncodeToString(j.aead.Seal(nil, nil, packed.Bytes(), []byte(name)))
 	if len(sealed) > largestCookie {
 		return errors.New("your identity is too large for a cookie; have the provider send fewer groups")
 	}
@@ -89,14 +77,7 @@ func (j jar) seal(w http.ResponseWriter, r *http.Request, name string, value any
 
 func (j jar) open(r *http.Request, name string, value any) bool {
 	cookie, err := r.Cookie(j.cookie(r, name, "", 0).Name)
-	if err != nil {
-		return false
-	}
-	sealed, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // what is not ours fails to open
-	packed, err := j.aead.Open(nil, nil, sealed, []byte(name))
-	var e envelope
-	return err == nil && json.NewDecoder(flate.NewReader(bytes.NewReader(packed))).Decode(&e) == nil &&
-		time.Now().Before(e.Expires) && json.Unmarshal(e.Value, value) == nil
+	return err == nil && j.Open(name, cookie.Value, value)
 }
 
 func (j jar) remove(w http.ResponseWriter, r *http.Request, name string) {

@@ -19,9 +19,11 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 	"github.com/holdpoint/holdpoint/internal/transcript"
+	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
 const (
@@ -104,7 +106,7 @@ func resultOf(result *transcript.Result, err error) *transcript.MCPResult {
 		return transcript.TextResult("Pending: this call waits for a person, and has not run."+repeat, true)
 	case isUnfinished && unfinished.Trouble != nil:
 		return transcript.TextResult("Pending: "+unfinished.Trouble.Error()+"."+repeat, true)
-	case isUnfinished || errors.Is(err, access.ErrGaveUp):
+	case isUnfinished || errors.Is(err, access.ErrGaveUp) || trouble.Is(err, "CallInFlight") || errors.Is(err, journal.ErrFenced):
 		return transcript.TextResult("Pending: this call has no result yet."+repeat, true)
 	case err != nil:
 		return transcript.TextResult("This request ran nothing: "+access.Classify(err).Message+".", true)

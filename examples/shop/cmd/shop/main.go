@@ -2,6 +2,7 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"log"
 	"net/http"
@@ -13,7 +14,10 @@ import (
 
 func main() {
 	address := flag.String("listen", "127.0.0.1:8080", "address to serve /mcp and /ledger on")
-	flag.Parse()
+	stdio := flag.Bool("stdio", false, "serve on standard input and output instead")
+	if flag.Parse(); *stdio {
+		log.Fatal("the shop has ended: ", shop.ServeStdio(context.Background()))
+	}
 	token := os.Getenv("SHOP_TOKEN")
 	if token == "" {
 		log.Fatal("set SHOP_TOKEN to the bearer token that callers must bring")

@@ -1,0 +1,25 @@
+# The image that `make image` has pushed to a registry of yours.
+image: ""
+imagePullSecrets: []
+replicas: 2
+# How long finished runs and requests are kept, such as 720h. When empty, for ever.
+retention: ""
+# More of the manager's flags, such as --oidc-issuer-url=...
+args: []
+# More variables, such as OTEL_EXPORTER_OTLP_ENDPOINT.
+env: []
+# These are merged into the pod's spec and the container's resources.
+pod: {}
+resources: {}
+
+ingress:
+  # With a host, the console and the API are served there. That takes tlsSecret.
+  host: ""
+  tlsSecret: ""
+  className: ""
+  annotations: {}
+
+# Have cert-manager make the webhook's certificate, in place of the manager.
+certManager: false
+# A PodMonitor and alert rules for the Prometheus Operator, and a dashboard for Grafana's sidecar.
+monitoring: false

@@ -1,0 +1,7 @@
+# The whole install.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- ../namespace
+- ../crd
+- ../operator

@@ -1,0 +1,87 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
+	"github.com/holdpoint/holdpoint/internal/authz"
+	"github.com/holdpoint/holdpoint/internal/decision"
+	"github.com/holdpoint/holdpoint/internal/policy"
+	"github.com/holdpoint/holdpoint/internal/registry"
+	"github.com/holdpoint/holdpoint/internal/server/auth"
+	"github.com/holdpoint/holdpoint/internal/workload"
+)
+
+// asPod gives the view of a workload's pod. Its service account's rights count for nothing: it has its run's, and no more.
+func (b *Backend) asPod(ctx context.Context, token auth.Pod) (*Person, error) {
+	pod, key := &corev1.Pod{}, client.ObjectKey{Namespace: token.Namespace, Name: token.Name}
+	if b.cached.Get(ctx, key, pod) != nil {
+		if err := b.direct.Get(ctx, key, pod); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+	}
+	job, name := metav1.GetControllerOf(pod), pod.Annotations[workload.AnnotationRun]
+	if pod.UID != token.UID || job == nil || name == "" {
+		return nil, fmt.Errorf("this token's pod is not that of a run; %w", auth.ErrAnonymous)
+	}
+	run, err := b.gate.FetchRun(ctx, pod.Namespace, v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: name}, UID: types.UID(pod.Labels[v1alpha1.LabelRunUID])})
+	switch {
+	case err != nil:
+		return nil, err
+	case run == nil || run.Ended() != "":
+		return nil, Refuse(http.StatusUnauthorized, "this token's run has ended")
+	case run.Status.Job == nil:
+		return nil, Refuse(http.StatusServiceUnavailable, "this pod's Job is not on record yet; send the same again")
+	case run.Status.Job.UID != job.UID:
+		return nil, fmt.Errorf("this token's pod is not that of a run; %w", auth.ErrAnonymous)
+	}
+	person := &Person{backend: b, Who: v1alpha1.Caller{Identity: v1alpha1.Identity{Username: "the pod of run " + run.Name}, UserUID: string(run.UID)}, run: run, pod: pod.UID}
+	person.may = func(_ context.Context, action authz.Action) (bool, error) {
+		return action == authz.On("use", "agents", run.Namespace, run.Spec.AgentRef.Name) ||
+			action == authz.On("get", "toolapprovals", run.Namespace, action.Name) || action == authz.On("get", "toolquestions", run.Namespace, action.Name), nil
+	}
+	return person, nil
+}
+
+// IsPod reports whether the caller is a workload's pod, and no person.
+func (p *Person) IsPod() bool { return p.run != nil }
+
+// sees keeps a pod to its own run's requests.
+func (p *Person) sees(request v1alpha1.Request) bool {
+	ref := request.RequestSpec().RunRef
+	return p.run == nil || (ref != nil && ref.UID == p.run.UID)
+}
+
+// askForRun raises a pod's ask in the manager's name, as its run's.
+func (p *Person) askForRun(ctx context.Context, asking actions.Asking, request v1alpha1.Request) (v1alpha1.Request, error) {
+	caller, err := p.caller(ctx, asking.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	agent, err := registry.Agent(ctx, p.backend.cached, asking.Namespace, p.run.Spec.AgentRef.Name)
+	if err != nil {
+		return nil, err
+	}
+	fallback := agent.Spec.FallbackApprovers
+	if fallback != nil && request.Ref().Kind == v1alpha1.KindToolQuestion {
+		fallback = &v1alpha1.Approvers{People: fallback.People}
+	}
+	requirement, err := decision.Require(policy.SourceDefault, v1alpha1.ApprovalRequester, nil, caller.Requester, fallback)
+	if err != nil {
+		return nil, Refuse(http.StatusBadRequest, "nobody could decide this: %v", err)
+	}
+	spec := request.RequestSpec()
+	spec.RunRef, spec.AgentRef, spec.Context, spec.Requester = new(p.run.Ref()), &p.run.Spec.AgentRef, p.run.Spec.Context, caller.Requester
+	spec.Requirements, spec.Channel = []v1alpha1.Requirement{requirement}, cmp.Or(p.run.Spec.Channel, agent.Spec.Channel)
+	asking.Caller, asking.For = p.backend.gate.Manager, caller.Requester.Username
+	return actions.Ask(ctx, p.backend.direct, asking, request)
+}
