@@ -12,7 +12,7 @@ GENERATED := api/v1alpha1/zz_generated.deepcopy.go config/crd/bases config/rbac/
 IMAGE ?= holdpoint:dev
 ARCH ?= amd64,arm64
 # Programs that the tests need, from conda-forge where micromamba is to be had, or else from your PATH.
-TOOLBOX := nodejs=24 kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 etcd prometheus
+TOOLBOX := nodejs=24 kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 etcd
 WITH_TOOLS := PATH="$(CURDIR)/bin/.tools/bin:$$PATH"
 # Programs and images are static, and so tests can share what is compiled for them.
 export CGO_ENABLED := 0
@@ -94,9 +94,10 @@ test-cluster: bin/.tools ## Install the image with the chart, on E2E_KUBECONFIG'
 	$(WITH_TOOLS) E2E_IMAGES="$$(echo "$(CURDIR)"/bin/images/*.tar)" go test -timeout 20m -count 1 -v -exec "$(CURDIR)/hack/one-node" ./test/e2e/cluster
 
 .PHONY: bench
-bench: ## Time Holdpoint beside the bare API server. ARGS=-h lists the options.
+bench: bin/.peer ## Time Holdpoint beside the bare API server and Temporal. ARGS=-h lists the options.
 	go build -o bin/ ./cmd/...
-	go run ./test/perf $(ARGS)
+	go -C test/perf/temporal build -o ../../../bin/temporal-peer .
+	PATH="$(CURDIR)/bin/.peer/bin:$$PATH" go run ./test/perf $(ARGS)
 
 .PHONY: lint
 lint: bin/golangci-lint ## Run go vet, and golangci-lint with the rules on which package may import which.
@@ -130,6 +131,10 @@ bin/crd-ref-docs: hack/tools/go.mod
 bin/.tools:
 	mkdir -p bin
 	if command -v micromamba >/dev/null; then micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge $(TOOLBOX); fi
+
+bin/.peer:
+	mkdir -p bin
+	if command -v micromamba >/dev/null; then micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge temporalio-cli; fi
 
 bin/goreleaser:
 	mkdir -p bin

@@ -8,10 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 
 	"github.com/gofrs/flock"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
 
 const kubernetesVersion = "1.34"
@@ -46,8 +44,8 @@ func Assets(ctx context.Context, progress io.Writer) (string, error) {
 			return dir, nil
 		}
 	}
-	dir, downloadErr := download(filepath.Join(cache, "envtest"), "", progress)
-	if downloadErr != nil {
+	dir = filepath.Join(cache, "envtest-"+kubernetesVersion)
+	if downloadErr := download(ctx, dir, envtestIndex, progress); downloadErr != nil {
 		return "", fmt.Errorf("could not fetch etcd and kube-apiserver; set KUBEBUILDER_ASSETS to a folder that holds them: %w",
 			errors.Join(err, downloadErr))
 	}
@@ -76,34 +74,4 @@ func fromConda(ctx context.Context, prefix string, progress io.Writer) (string, 
 		return "", fmt.Errorf("micromamba: %w: %s", err, output)
 	}
 	return bin, os.WriteFile(complete, nil, 0o600)
-}
-
-// download uses envtest's index of releases, or the one at indexURL.
-func download(root, indexURL string, progress io.Writer) (string, error) {
-	find := func() string {
-		dirs, _ := filepath.Glob(filepath.Join(root, fmt.Sprintf("%s.*-%s-%s", kubernetesVersion, runtime.GOOS, runtime.GOARCH)))
-		for _, dir := range dirs {
-			if holdsControlPlane(dir) {
-				return dir
-			}
-		}
-		return ""
-	}
-	if dir := find(); dir != "" {
-		return dir, nil
-	}
-	fmt.Fprintf(progress, "Downloading etcd and Kubernetes %s, once...\n", kubernetesVersion)
-	// envtest downloads only as part of starting, so it is started and stopped.
-	environment := &envtest.Environment{
-		DownloadBinaryAssets: true, DownloadBinaryAssetsVersion: kubernetesVersion, DownloadBinaryAssetsIndexURL: indexURL,
-		BinaryAssetsDirectory: root, UseExistingCluster: new(false),
-	}
-	_, err := environment.Start()
-	if err == nil {
-		err = environment.Stop()
-	}
-	if dir := find(); dir != "" {
-		return dir, nil
-	}
-	return "", errors.Join(errors.New("envtest's download gave no binaries"), err)
 }

@@ -33,17 +33,21 @@ func TestDownloadFetchesOnce(t *testing.T) {
 			_, _ = w.Write(archive.Bytes())
 			return
 		}
-		fmt.Fprintf(w, "releases: {v1.34.1: {envtest-v1.34.1-%s-%s.tar.gz: {hash: '%x', selfLink: 'http://%s/archive'}}}",
-			runtime.GOOS, runtime.GOARCH, sha512.Sum512(archive.Bytes()), r.Host)
+		sum := sha512.Sum512(archive.Bytes())
+		if r.URL.Path == "/wrong" {
+			sum[0]++
+		}
+		fmt.Fprintf(w, "releases: {v1.34.0: {}, v1.35.0: {}, v1.34.1: {envtest-v1.34.1-%s-%s.tar.gz: {hash: '%x', selfLink: 'http://%s/archive'}}}",
+			runtime.GOOS, runtime.GOARCH, sum, r.Host)
 	}))
 
-	root := t.TempDir()
-	dir, err := download(root, releases.URL, io.Discard)
-	g.Expect(err).NotTo(HaveOccurred())
+	dir := t.TempDir()
+	g.Expect(download(t.Context(), dir, releases.URL, io.Discard)).To(Succeed())
 	g.Expect(holdsControlPlane(dir)).To(BeTrue())
+	g.Expect(download(t.Context(), t.TempDir(), releases.URL+"/wrong", io.Discard)).To(MatchError(ContainSubstring("checksum")))
 	releases.Close()
-	g.Expect(download(root, releases.URL, io.Discard)).To(Equal(dir))
-	g.Expect(download(t.TempDir(), releases.URL, io.Discard)).Error().To(HaveOccurred())
+	g.Expect(download(t.Context(), dir, releases.URL, io.Discard)).To(Succeed())
+	g.Expect(download(t.Context(), t.TempDir(), releases.URL, io.Discard)).NotTo(Succeed())
 }
 
 func TestAssetsNamesAWrongFolder(t *testing.T) {

@@ -111,9 +111,7 @@ func (d *dev) checkYAML(text string) {
 }
 
 func runMake(args ...string) Output {
-	command := exec.CommandContext(context.Background(), "make", append([]string{"--no-print-directory"}, args...)...)
-	command.Dir = Root()
-	return Exec(command)
+	return inRoot("make", append([]string{"--no-print-directory"}, args...)...)
 }
 
 var _ = Describe("The docs", func() {

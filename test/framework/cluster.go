@@ -15,11 +15,13 @@ import (
 	"github.com/go-logr/logr"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/devcluster"
 	"github.com/holdpoint/holdpoint/internal/kube"
 	"github.com/holdpoint/holdpoint/internal/manifest"
@@ -68,14 +70,15 @@ func Patience() {
 }
 
 // Build compiles our programs into a new folder. With HOLDPOINT_RACE set, they have the race detector.
-func Build() string {
+func Build(flags ...string) string {
 	bin := GinkgoT().TempDir()
-	args := []string{"build", "-o", bin + string(filepath.Separator)}
+	args := append([]string{"build", "-o", bin + string(filepath.Separator)}, flags...)
+	env := os.Environ()
 	if os.Getenv("HOLDPOINT_RACE") != "" {
-		args = append(args, "-race")
+		args, env = append(args, "-race"), append(env, "CGO_ENABLED=1")
 	}
 	build := exec.CommandContext(context.Background(), "go", append(args, "./cmd/...")...)
-	build.Dir = Root()
+	build.Dir, build.Env = Root(), env
 	output, err := build.CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), string(output))
 	return bin
@@ -95,6 +98,7 @@ func StartCluster(ctx context.Context) *Cluster {
 	}
 	tokens := filepath.Join(c.dir, "tokens.csv")
 	Expect(os.WriteFile(tokens, []byte(tokenUsers), 0o600)).To(Succeed())
+	c.env.ControlPlane.GetAPIServer().CertDir = GinkgoT().TempDir() // so that it outlasts a restart
 	c.env.ControlPlane.GetAPIServer().Configure().Set("token-auth-file", tokens).
 		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("shutdown-watch-termination-grace-period", "1s")
 	_, err = c.env.Start()
@@ -129,4 +133,19 @@ func (c *Cluster) User(name string, groups ...string) *User {
 		c.users[key] = user
 	}
 	return c.users[key]
+}
+
+// TrustTestCertificate puts back the webhook configurations, after a manager has had them trust a certificate of its own.
+func (c *Cluster) TrustTestCertificate(ctx context.Context) {
+	webhooks := c.env.WebhookInstallOptions
+	for _, config := range []client.Object{webhooks.MutatingWebhooks[0].DeepCopy(), webhooks.ValidatingWebhooks[0].DeepCopy()} {
+		stored := config.DeepCopyObject().(client.Object)
+		Expect(c.Admin.Get(ctx, client.ObjectKeyFromObject(config), stored)).To(Succeed())
+		config.SetResourceVersion(stored.GetResourceVersion())
+		Expect(c.Admin.Update(ctx, config)).To(Succeed())
+	}
+	Eventually(func() error {
+		trial := &v1alpha1.ToolApproval{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "trial"}, Spec: v1alpha1.ToolApprovalSpec{Tool: "ask.trial"}}
+		return c.Admin.Create(ctx, trial, client.DryRunAll)
+	}).Should(Succeed())
 }

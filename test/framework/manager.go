@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -61,7 +62,10 @@ func (c *Cluster) newManager(name, webhookAddress string) *Manager {
 	}
 	kubeconfig := filepath.Join(c.dir, name)
 	Expect(devcluster.WriteKubeconfig(kubeconfig, &rest.Config{Host: m.Proxy.url}, name, "", "")).To(Succeed())
+	httpAddress, metricsAddress := FreeAddress(), FreeAddress()
+	m.HTTP, m.Metrics = "http://"+httpAddress, "http://"+metricsAddress
 	m.args = []string{
+		"--http-address", httpAddress, "--metrics-address", metricsAddress,
 		"--kubeconfig", kubeconfig, "--allow-loopback", "--leader-id", name, "--peer-host", "127.0.0.1",
 		"--webhook-address", webhookAddress, "--webhook-cert-dir", c.env.WebhookInstallOptions.LocalServingCertDir,
 	}
@@ -74,10 +78,7 @@ func (c *Cluster) newManager(name, webhookAddress string) *Manager {
 
 // Launch starts the process and does not wait for it.
 func (m *Manager) Launch() {
-	httpAddress, metricsAddress := FreeAddress(), FreeAddress()
-	m.HTTP, m.Metrics = "http://"+httpAddress, "http://"+metricsAddress
-	args := append([]string{"--http-address", httpAddress, "--metrics-address", metricsAddress}, m.args...)
-	command := exec.CommandContext(context.Background(), filepath.Join(m.cluster.Bin, "manager"), append(args, m.Flags...)...)
+	command := exec.CommandContext(context.Background(), filepath.Join(m.cluster.Bin, "manager"), slices.Concat(m.args, m.Flags)...)
 	command.Env, command.Stdout, command.Stderr = append(os.Environ(), m.Env...), m.stdout, m.stderr
 	Expect(command.Start()).To(Succeed())
 	exited := make(chan struct{})

@@ -26,6 +26,8 @@ type Proxy struct {
 	mu    sync.Mutex
 	seen  []Request
 	traps []*Trap
+	// mishap, if set, picks what befalls each request.
+	mishap func() Mishap
 	// frozen is held while no request is answered.
 	frozen sync.RWMutex
 }
@@ -144,7 +146,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.frozen.RUnlock() //nolint:staticcheck // it only waits for the thaw
 	}
 	if trap == nil {
-		p.next.ServeHTTP(w, r)
+		p.pass(w, r, body)
 		return
 	}
 	reply := httptest.NewRecorder()
@@ -156,9 +158,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !<-trap.outcome:
 		panic(http.ErrAbortHandler)
 	case trap.stored:
-		w.Header().Set("Content-Type", reply.Header().Get("Content-Type"))
-		w.WriteHeader(reply.Code)
-		_, _ = reply.Body.WriteTo(w)
+		replay(w, reply)
 	default:
 		p.next.ServeHTTP(w, r)
 	}

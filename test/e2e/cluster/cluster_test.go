@@ -53,7 +53,7 @@ var _ = Describe("Holdpoint", Ordered, func() {
 	AfterEach(func() {
 		if CurrentSpecReport().Failed() {
 			GinkgoWriter.Println(as("admin", "kubectl get pods -A; kubectl get holdpoint | head -30; kubectl get events -A | tail -20; "+
-				system+"logs -l app.kubernetes.io/name=holdpoint --tail 15").Stdout)
+				system+"logs -l app.kubernetes.io/name=holdpoint --tail 5").Stdout)
 		}
 	})
 

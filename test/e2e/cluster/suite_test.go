@@ -83,7 +83,7 @@ func apply(file string, pairs ...string) {
 }
 
 func field(object, path string) func() string {
-	return func() string { return as("admin", "kubectl get %s -o 'jsonpath={%s}'", object, path).Stdout }
+	return func() string { return as("admin", "kubectl get %s -o %q", object, "jsonpath={"+path+"}").Stdout }
 }
 
 // waitsFor gives the one request that a run comes to wait for, once that is not last.

@@ -1,0 +1,50 @@
+package e2e
+
+import (
+	"context"
+	"os/exec"
+	"regexp"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	. "github.com/holdpoint/holdpoint/test/framework"
+)
+
+func inRoot(program string, args ...string) Output {
+	command := exec.CommandContext(context.Background(), program, args...)
+	command.Dir = Root()
+	return Exec(command)
+}
+
+var _ = Describe("The chart", func() {
+	render := func(values string) Output {
+		return inRoot("helm", "template", "holdpoint", "charts/holdpoint", "--namespace", "holdpoint-system", "--set", values)
+	}
+
+	It("wants an image, and exposes nothing without TLS", func() {
+		Expect(render("replicas=2").Failed()).To(ContainSubstring("image"))
+		Expect(render("image=a").OK()).NotTo(Or(ContainSubstring("kind: Ingress"), ContainSubstring("NodePort"), ContainSubstring("LoadBalancer")))
+		Expect(render("image=a,ingress.host=holdpoint.example").Failed()).To(ContainSubstring("tlsSecret"))
+		Expect(render("image=a,ingress.host=holdpoint.example,ingress.tlsSecret=tls").OK()).To(ContainSubstring("kind: Ingress"))
+	})
+
+	It("hands the certificate to cert-manager when asked", func() {
+		Expect(render("image=a,certManager=true").OK()).To(And(
+			ContainSubstring("kind: Certificate"), ContainSubstring("cert-manager.io/inject-ca-from"), ContainSubstring("--webhook-cert-dir")))
+	})
+
+	It("has alerts and a dashboard on metrics that the docs list", func() {
+		monitoring := render("image=a,monitoring=true").OK()
+		Expect(monitoring).To(And(ContainSubstring("kind: PodMonitor"), ContainSubstring("kind: PrometheusRule"), ContainSubstring("grafana_dashboard")))
+		used := regexp.MustCompile(`(holdpoint_\w+?)(_bucket)?\b`).FindAllStringSubmatch(monitoring, -1)
+		Expect(used).NotTo(BeEmpty())
+		for _, metric := range used {
+			Expect(read(Root() + "/docs/operating.md")).To(ContainSubstring("`" + metric[1] + "`"))
+		}
+		if _, err := exec.LookPath("promtool"); err != nil {
+			Skip("promtool is not installed, so the alerts were not tried")
+		}
+		inRoot("promtool", "test", "rules", "config/monitoring/alerts_test.yaml").OK()
+	})
+})
