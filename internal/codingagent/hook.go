@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 
+	strictjson "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/holdpoint/holdpoint/sdk"
@@ -45,7 +46,7 @@ type toolUse struct {
 // error nothing is written, and the caller must exit 2, or the tool would run.
 func (c Client) Hook(ctx context.Context, manager *sdk.Client, agent string, input []byte, out io.Writer) error {
 	var use toolUse
-	if !jsontext.Value(input).IsValid(jsontext.AllowInvalidUTF8(true)) || json.Unmarshal(input, &use) != nil || use.Tool == "" || use.ID == "" || use.Input == nil {
+	if strictjson.Unmarshal(input, &use, jsontext.AllowInvalidUTF8(true)) != nil || use.Tool == "" || use.ID == "" || use.Input == nil {
 		return errors.New("standard input is not a PreToolUse event with tool_name, tool_input and tool_use_id")
 	}
 	if c == Codex && use.ReviewOnly { // nothing will run

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -208,22 +209,35 @@ func (p *passage) saveClaim(ctx context.Context, claim transcript.Claim) error {
 }
 
 // swapExecution fails if the stored execution is no longer the one that was read. Another change, such as a delivery, is no conflict.
+// A new claim whose reply is lost is looked for, or it would end Unknown with no call made.
 func (g *Gate) swapExecution(ctx context.Context, approval *v1alpha1.ToolApproval, next *v1alpha1.Execution) error {
+	claimOf := func(of *v1alpha1.ToolApproval) string {
+		return cmp.Or(of.Status.Execution, &v1alpha1.Execution{}).ClaimID
+	}
+	isNewClaim, patience := next.ClaimID != claimOf(approval), wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Steps: 7}
 	for attempt := approval.DeepCopy(); ; {
 		attempt.Status.Execution = next
 		err := g.Client.Status().Update(ctx, attempt)
 		if err == nil {
 			*approval = *attempt
-		}
-		if !apierrors.IsConflict(err) {
-			return err
+			return nil
 		}
 		stored := &v1alpha1.ToolApproval{}
-		if g.Live.Get(ctx, client.ObjectKeyFromObject(approval), stored) != nil || stored.UID != approval.UID ||
-			stored.ResourceVersion == attempt.ResourceVersion || !equality.Semantic.DeepEqual(stored.Status.Execution, approval.Status.Execution) {
+		switch readErr := g.Live.Get(ctx, client.ObjectKeyFromObject(approval), stored); {
+		case readErr == nil && isNewClaim && claimOf(stored) == next.ClaimID:
+			*approval = *stored
+			return nil
+		case apierrors.IsNotFound(readErr) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err):
+			return err
+		case readErr == nil && (stored.UID != approval.UID || !equality.Semantic.DeepEqual(stored.Status.Execution, approval.Status.Execution)):
+			return err
+		case readErr == nil && stored.ResourceVersion != attempt.ResourceVersion:
+			attempt = stored
+		case isNewClaim && patience.Steps > 0:
+			time.Sleep(patience.Step())
+		default:
 			return err
 		}
-		attempt = stored
 	}
 }
 

@@ -101,6 +101,7 @@ func restConfig(kubeconfig string) (config *rest.Config, err error) {
 		return nil, fmt.Errorf("%w; run the manager in a pod, or give it --kubeconfig", err)
 	}
 	config.QPS, config.UserAgent = -1, "holdpoint-manager/"+version.String()
+	config.Wrap(kube.Fair())
 	return config, nil
 }
 

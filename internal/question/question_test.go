@@ -37,3 +37,21 @@ func TestParse(t *testing.T) {
 		g.Expect(parse(text)).Error().To(MatchError(ContainSubstring(cause)), text)
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add(`{"id":"a","question":"Which?","choices":["x",{"label":"y","value":"z"}]}`)
+	f.Add(`{"questions":[{"question":"One?","choices":["x"]},{"id":"question_1","question":"Two?","choices":[1,null]}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		questions, err := parse(text)
+		if err != nil {
+			return
+		}
+		g, ids := NewWithT(t), map[string]bool{}
+		for _, q := range questions {
+			ids[q.ID] = true
+			g.Expect([]int{len(q.ID), len(q.Question), len(q.Choices)}).To(HaveEach(BeNumerically(">", 0)))
+			g.Expect(len(q.Choices)).To(BeNumerically("<=", v1alpha1.MaxChoices))
+		}
+		g.Expect(ids).To(And(Not(BeEmpty()), HaveLen(len(questions))), "each can be answered by its id")
+	})
+}

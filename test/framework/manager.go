@@ -5,12 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -35,7 +37,7 @@ type Manager struct {
 	HTTP, Metrics string
 
 	cluster        *Cluster
-	name           string
+	name, profiles string
 	args           []string
 	command        *exec.Cmd
 	exited         chan struct{}
@@ -62,10 +64,10 @@ func (c *Cluster) newManager(name, webhookAddress string) *Manager {
 	}
 	kubeconfig := filepath.Join(c.dir, name)
 	Expect(devcluster.WriteKubeconfig(kubeconfig, &rest.Config{Host: m.Proxy.url}, name, "", "")).To(Succeed())
-	httpAddress, metricsAddress := FreeAddress(), FreeAddress()
-	m.HTTP, m.Metrics = "http://"+httpAddress, "http://"+metricsAddress
+	httpAddress, metricsAddress, profileAddress := FreeAddress(), FreeAddress(), FreeAddress()
+	m.HTTP, m.Metrics, m.profiles = "http://"+httpAddress, "http://"+metricsAddress, "http://"+profileAddress
 	m.args = []string{
-		"--http-address", httpAddress, "--metrics-address", metricsAddress,
+		"--http-address", httpAddress, "--metrics-address", metricsAddress, "--pprof-address", profileAddress,
 		"--kubeconfig", kubeconfig, "--allow-loopback", "--leader-id", name, "--peer-host", "127.0.0.1",
 		"--webhook-address", webhookAddress, "--webhook-cert-dir", c.env.WebhookInstallOptions.LocalServingCertDir,
 	}
@@ -138,6 +140,33 @@ func (m *Manager) Restart() {
 	GinkgoHelper()
 	m.Kill()
 	m.Start()
+}
+
+// PeakMemory is the most that the process has held, in bytes. It is 0 where /proc does not say, or the race detector adds its own.
+func (m *Manager) PeakMemory() (peak int) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", m.command.Process.Pid))
+	if _, line, found := strings.Cut(string(status), "VmHWM:"); found && os.Getenv("HOLDPOINT_RACE") == "" {
+		Expect(fmt.Sscan(line, &peak)).To(Equal(1))
+	}
+	return peak << 10
+}
+
+// Goroutines gives the process's stacks.
+func (m *Manager) Goroutines() (string, error) {
+	return get(m.profiles + "/debug/pprof/goroutine?debug=1")
+}
+
+// Scrape gives its metrics.
+func (m *Manager) Scrape() (string, error) { return get(m.Metrics + "/metrics") }
+
+func get(url string) (string, error) {
+	response, err := http.Get(url) //nolint:noctx,gosec // our own process, and the spec bounds it
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	return string(text), err
 }
 
 // Log is what every process of this manager has logged.

@@ -84,6 +84,14 @@ var _ = Describe("A manager that is killed", func() {
 			ranOnce()
 		})
 
+		It("runs the call, and does not call it Unknown, when the reply to its claim is lost", func() {
+			claim := w.Manager.Proxy.HoldAfter(Sent("PUT", approval.Name+"/status", `"Started"`))
+			Expect(w.Approve(w.Alice, approval)).To(Succeed())
+			claim.Await()
+			claim.Drop()
+			ranOnce()
+		})
+
 		It("neither asks nor runs again when a claimed approval is deleted", func() {
 			result := w.Manager.Proxy.HoldBefore(segmentOf(run, "1"))
 			Expect(w.Approve(w.Alice, approval)).To(Succeed())

@@ -55,15 +55,7 @@ var _ = Describe("Operating", func() {
 			defer mu.Unlock()
 			spans = append(spans, request.GetResourceSpans()[0].GetScopeSpans()[0].GetSpans()...)
 		}))
-		metrics := func() (string, error) {
-			response, err := http.Get(w.Manager.Metrics + "/metrics") //nolint:noctx // Eventually bounds it
-			if err != nil {
-				return "", err
-			}
-			defer response.Body.Close()
-			text, err := io.ReadAll(response.Body)
-			return string(text), err
-		}
+		metrics := w.Manager.Scrape
 		run := w.Run(Turn(refund(`{"note":"private"}`)))
 		approval := run.Approval()
 		restartWith(nil, "OTEL_EXPORTER_OTLP_ENDPOINT="+sink.URL, "OTEL_BSP_SCHEDULE_DELAY=50")

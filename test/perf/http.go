@@ -49,11 +49,11 @@ func (b *bench) finishOverHTTP(ctx context.Context, approval *v1alpha1.ToolAppro
 }
 
 // streams leaves runs waiting, each with a client that follows it.
-func (b *bench) streams(ctx context.Context) error {
+func (b *bench) openStreams(ctx context.Context) error {
 	ctx, closeAll := context.WithCancel(ctx)
 	defer closeAll()
 	before, beforeErr := b.apiServerMetric(ctx, "apiserver_longrunning_requests", isWatch)
-	_, err := b.inParallel(b.waiting, func(int, int) error {
+	_, err := b.inParallel(b.streams, func(int, int) error {
 		stream, err := b.send(ctx, http.MethodPost, api+"/agents/support/runs", fmt.Sprintf(`{"message":%q,"stream":true,"detach":true}`, smallArgs))
 		if err != nil {
 			return err
@@ -69,7 +69,7 @@ func (b *bench) streams(ctx context.Context) error {
 	if err := errors.Join(err, beforeErr, afterErr); err != nil {
 		return err
 	}
-	row(fmt.Sprintf("Watches on the API server with %d streams open", b.waiting),
+	row(fmt.Sprintf("Watches on the API server with %d streams open", b.streams),
 		fmt.Sprintf("%.0f", after), fmt.Sprintf("with none: %.0f", before), fmt.Sprintf("%.2f×", after/before))
 	return nil
 }

@@ -15,9 +15,9 @@ import (
 )
 
 type options struct {
-	samples, runs, clients, waiting, pending int
-	idle                                     time.Duration
-	bin, only, pprof                         string
+	samples, runs, clients, waiting, streams, pending int
+	idle                                              time.Duration
+	bin, only, pprof, chart                           string
 }
 
 func main() {
@@ -26,11 +26,13 @@ func main() {
 	flag.DurationVar(&o.idle, "idle", 250*time.Millisecond, "rest before each timed request")
 	flag.IntVar(&o.runs, "runs", 1000, "whole runs to time")
 	flag.IntVar(&o.clients, "clients", 32, "clients that start and approve runs at once")
-	flag.IntVar(&o.waiting, "waiting", 1000, "runs to leave paused, and streams to leave open")
+	flag.IntVar(&o.waiting, "waiting", 10000, "runs to leave paused")
+	flag.IntVar(&o.streams, "streams", 1000, "streams to leave open")
 	flag.IntVar(&o.pending, "pending", 10000, "approvals that wait while lists are timed")
 	flag.StringVar(&o.bin, "bin", "bin", "folder with the built manager and CLI")
-	flag.StringVar(&o.only, "only", "", "regular expression for the measures to take: latency, throughput, calls, gateway, channels, policy, paused, cli, streams, inbox")
+	flag.StringVar(&o.only, "only", "", "regular expression for the measures to take: latency, throughput, temporal, calls, gateway, channels, policy, turns, deadline, cli, streams, waiting, inbox")
 	flag.StringVar(&o.pprof, "pprof", "", "address for the manager to serve profiles on")
+	flag.StringVar(&o.chart, "chart", "", "SVG file to draw the comparison with Temporal in")
 	flag.Parse()
 	if err := measure(o); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
@@ -55,9 +57,9 @@ func measure(o options) error {
 		name string
 		take func(context.Context) error
 	}{
-		{"latency", b.latency}, {"throughput", b.throughput}, {"calls", b.calls}, {"gateway", b.gateway}, {"channels", b.channels},
-		{"policy", b.judging}, {"paused", b.paused}, {"cli", b.commands},
-		{"streams", b.streams}, {"inbox", b.inbox},
+		{"latency", b.latency}, {"throughput", b.throughput}, {"temporal", b.temporal}, {"calls", b.calls}, {"gateway", b.gateway},
+		{"channels", b.channels}, {"policy", b.judging}, {"turns", b.longRun}, {"deadline", b.deadline}, {"cli", b.commands},
+		{"streams", b.openStreams}, {"waiting", b.paused}, {"inbox", b.inbox},
 	} {
 		if only.MatchString(m.name) {
 			if err := m.take(ctx); err != nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -44,17 +43,33 @@ func (b *bench) latency(ctx context.Context) error {
 	)
 }
 
-// decisionToTool takes turns with the floor, so that both see the same machine.
-func (b *bench) decisionToTool(ctx context.Context, measure, prefix, args string, finish func(context.Context, *v1alpha1.ToolApproval) error) error {
-	bare, err := b.newBare(ctx, args)
+type finisher func(context.Context, *v1alpha1.ToolApproval) error
+
+type decisionTimes struct{ ours, floor timings }
+
+func (b *bench) decisionToTool(ctx context.Context, measure, prefix, args string, finish finisher) error {
+	times, err := b.timeDecisions(ctx, prefix, args, finish)
 	if err != nil {
 		return err
+	}
+	if b.decisions == nil {
+		b.decisions = times.ours
+	}
+	row(measure, times.ours.String(), "status patch to watch event: "+times.floor.String(), times.ours.over(times.floor))
+	return nil
+}
+
+// timeDecisions takes turns with the floor, so that both see the same machine.
+func (b *bench) timeDecisions(ctx context.Context, prefix, args string, finish finisher) (times decisionTimes, err error) {
+	bare, err := b.newBare(ctx, args)
+	if err != nil {
+		return times, err
 	}
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(bare.GroupVersionKind())
 	watcher, err := b.cluster.Admin.Watch(ctx, list, kube.FromAnyVersion(), client.InNamespace(namespace), client.MatchingFields{"metadata.name": bare.GetName()})
 	if err != nil {
-		return err
+		return times, err
 	}
 	defer watcher.Stop()
 	seen := make(chan time.Time, 1)
@@ -65,7 +80,6 @@ func (b *bench) decisionToTool(ctx context.Context, measure, prefix, args string
 	}()
 	<-seen
 
-	var ours, floor timings
 	timed := func(into *timings, arrived chan time.Time, send func() error) error {
 		time.Sleep(b.idle)
 		for len(arrived) > 0 {
@@ -82,17 +96,16 @@ func (b *bench) decisionToTool(ctx context.Context, measure, prefix, args string
 	for i := range b.samples {
 		approval, err := b.startRun(ctx, fmt.Sprint(prefix, "-", i), args)
 		if err != nil {
-			return err
+			return times, err
 		}
 		if err := errors.Join(
-			timed(&floor, seen, func() error { return b.patchBare(ctx, bare, i+1) }),
-			timed(&ours, b.called, func() error { return finish(ctx, approval) }),
+			timed(&times.floor, seen, func() error { return b.patchBare(ctx, bare, i+1) }),
+			timed(&times.ours, b.called, func() error { return finish(ctx, approval) }),
 		); err != nil {
-			return err
+			return times, err
 		}
 	}
-	row(measure, ours.String(), "status patch to watch event: "+floor.String(), ours.over(floor))
-	return nil
+	return times, nil
 }
 
 // inParallel does work total times, on as many clients as asked for, and gives the rate.
@@ -116,8 +129,9 @@ func (b *bench) inParallel(total int, work func(client, n int) error) (float64, 
 	return float64(total) / time.Since(start).Seconds(), err
 }
 
+// isWrite leaves out what admission could not be asked about, while no manager ran.
 func isWrite(labels string) bool {
-	return !strings.Contains(labels, `verb="GET"`) && !strings.Contains(labels, `verb="LIST"`)
+	return !strings.Contains(labels, `code="500"`) && !strings.Contains(labels, `verb="GET"`) && !strings.Contains(labels, `verb="LIST"`)
 }
 
 func (b *bench) throughput(ctx context.Context) error {
@@ -135,33 +149,10 @@ func (b *bench) throughput(ctx context.Context) error {
 	if err := errors.Join(err, beforeErr, runErr, afterErr); err != nil {
 		return err
 	}
+	b.runsASecond = runs
 	row(fmt.Sprintf("Runs a second at %d clients, one approval each", b.clients), fmt.Sprintf("%.0f", runs),
 		fmt.Sprintf("status patches a second: %.0f", patches), fmt.Sprintf("%.0f patches a run", patches/runs))
 	row("API writes a run, Events and access reviews aside", fmt.Sprintf("%.2f", (after-before)/float64(b.runs)), "the design's floor: 10",
 		fmt.Sprintf("%.2f×", (after-before)/float64(b.runs)/10))
-	return nil
-}
-
-func (b *bench) paused(ctx context.Context) error {
-	const settle, window = 6 * time.Second, 5 * time.Second // idle connections close in the first
-	goroutines := func() (float64, error) {
-		time.Sleep(settle)
-		return metric(ctx, http.DefaultClient, b.cluster.MetricsURL(), "go_goroutines", nil)
-	}
-	every := func(string) bool { return true }
-	none, noneErr := goroutines()
-	_, err := b.inParallel(b.waiting, func(_, n int) error {
-		_, err := b.startRun(ctx, fmt.Sprint("paused-", n), smallArgs)
-		return err
-	})
-	many, manyErr := goroutines()
-	before, beforeErr := b.requests(ctx, every)
-	time.Sleep(window)
-	after, afterErr := b.requests(ctx, every)
-	if err := errors.Join(err, noneErr, manyErr, beforeErr, afterErr); err != nil {
-		return err
-	}
-	row(fmt.Sprintf("Goroutines with %d runs paused", b.waiting), fmt.Sprintf("%.0f", many), fmt.Sprintf("with none: %.0f", none), fmt.Sprintf("%.2f×", many/none))
-	row(fmt.Sprintf("API requests for them in %s", window), fmt.Sprintf("%.0f", after-before), "", "")
 	return nil
 }

@@ -41,6 +41,9 @@ type bench struct {
 	called chan time.Time
 	// Each of these holds a channel for each run's name.
 	held, finished sync.Map
+	// These are kept from earlier measures, for later ones to stand beside.
+	decisions   timings
+	runsASecond float64
 }
 
 const manifests = `
@@ -107,7 +110,9 @@ func setUp(ctx context.Context, o options) (*bench, func(), error) {
 }
 
 func script(c scripted.Conversation) scripted.Reply {
-	if len(c.Turns) > 0 {
+	if c.Prompt == longPrompt && len(c.Turns) < longTurns {
+		return scripted.Reply{Calls: []scripted.Call{{ID: "call_1", Name: "refund", Args: fmt.Sprintf(`{"orderId":"%03d","amount":5}`, len(c.Turns))}}}
+	} else if len(c.Turns) > 0 {
 		return scripted.Reply{Text: "done"}
 	}
 	return scripted.Reply{Calls: []scripted.Call{{ID: "call_1", Name: "refund", Args: c.Prompt}}}
