@@ -76,7 +76,22 @@ release: bin/goreleaser ## Build archives, checksums and a krew manifest in dist
 
 .PHONY: test
 test: ## Run the unit and envtest suites. It fetches etcd and kube-apiserver if need be.
-	go test -timeout 25m $$(go list ./... | grep -v -e /test/e2e -e /test/perf)
+	go test -timeout 25m $$(go list ./... | grep -v -e /test/e2e -e /test/perf -e /test/faults)
+
+.PHONY: test-race
+test-race: ## Run the unit tests, and the short fault suite, with the race detector. Needs a C compiler.
+	CGO_ENABLED=1 go test -race ./internal/... ./sdk/... ./webhooks/...
+	HOLDPOINT_RACE=1 go test -timeout 20m -count 1 ./test/faults
+
+.PHONY: test-faults
+test-faults: ## Make 5,000 calls or more under 200 faults, and check every promise. ARGS=-ginkgo.seed=N repeats the choices.
+	go test -timeout 60m -count 1 -v ./test/faults -calls 5000 -faults 200 -ginkgo.v $(ARGS)
+
+.PHONY: fuzz
+fuzz: ## Fuzz each parser for FUZZTIME (30s). What it finds is kept under testdata, and becomes a test.
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
+		go test "./$$(dirname "$$file")" -run - -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),30s); \
+	done
 
 .PHONY: test-e2e
 test-e2e: test-cluster test/e2e/node_modules test/e2e/clients/node_modules ## That, and the CLI, MCP servers, agents, the console and the docs. Needs Node.js 22, Python and Chromium.
@@ -102,8 +117,10 @@ bench: bin/.peer ## Time Holdpoint beside the bare API server and Temporal. ARGS
 .PHONY: lint
 lint: bin/golangci-lint ## Run go vet, and golangci-lint with the rules on which package may import which.
 	go vet ./...
+	go -C test/perf/temporal vet .
 	@# A cache shared with another checkout gives that one's paths, which no exclusion matches.
 	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/.lint-cache" bin/golangci-lint run ./...
+	cd test/perf/temporal && GOLANGCI_LINT_CACHE="$(CURDIR)/bin/.lint-cache" ../../../bin/golangci-lint run
 
 .PHONY: verify
 verify: ## Fail if a generated file or go.mod is stale.

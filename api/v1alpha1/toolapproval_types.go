@@ -231,6 +231,8 @@ type ToolApprovalStatus struct {
 	Execution *Execution `json:"execution,omitempty"`
 }
 
+// No write changes both spec and status, so a changed status spares the API server a comparison of specs, which is slow.
+
 // ToolApproval is one tool call that waits for a person. Decide it with
 // `kubectl approve NAME` or `kubectl reject NAME`.
 // +kubebuilder:object:root=true
@@ -248,7 +250,7 @@ type ToolApprovalStatus struct {
 // +kubebuilder:printcolumn:name="Tool",type=string,JSONPath=`.spec.tool`,priority=1
 // +kubebuilder:printcolumn:name="Run",type=string,JSONPath=`.spec.runRef.name`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`,priority=1
-// +kubebuilder:validation:XValidation:rule="self.spec == oldSelf.spec",message="spec is immutable: what was shown is what runs"
+// +kubebuilder:validation:XValidation:rule="self.status.phase != oldSelf.status.phase || (has(self.status.execution) && (!has(oldSelf.status.execution) || self.status.execution.state != oldSelf.status.execution.state)) || self.spec == oldSelf.spec",message="spec is immutable: what was shown is what runs"
 // +kubebuilder:validation:XValidation:rule="!self.?status.?decision.hasValue()",message="status.decision is never stored; the Holdpoint webhook must consume it"
 // +kubebuilder:validation:XValidation:rule="oldSelf.status.phase == 'Pending' || (self.status.phase == oldSelf.status.phase && has(self.status.decisions) == has(oldSelf.status.decisions) && (!has(self.status.decisions) || self.status.decisions == oldSelf.status.decisions) && has(self.status.resolvedAt) == has(oldSelf.status.resolvedAt) && (!has(self.status.resolvedAt) || self.status.resolvedAt == oldSelf.status.resolvedAt))",message="a resolved approval never changes"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.status.execution) || (has(self.status.execution) && (oldSelf.status.execution.state in ['Started','Undelivered'] || self.status.execution == oldSelf.status.execution))",message="a claim is never removed, and a recorded outcome never changes"

@@ -14,8 +14,8 @@ import (
 
 const (
 	shelfBytes = 32 << 20
-	// overhead is roughly what a Journal takes beyond its records.
-	overhead = 1 << 10
+	// overhead covers what a Journal takes beyond its records, and keeps the shelf to 2,048 of them.
+	overhead = 16 << 10
 )
 
 // Shelf keeps the journals of lately paused runs in memory, so that a decision

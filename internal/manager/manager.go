@@ -63,6 +63,7 @@ func run(ctx context.Context, options Options) error {
 	ctrl.SetLogger(logger)
 	klog.SetLogger(logger)
 
+	go giveBackMemory(ctx)
 	config, err := restConfig(options.Kubeconfig)
 	if err != nil {
 		return err

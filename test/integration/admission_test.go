@@ -77,6 +77,8 @@ var _ = Describe("Admission", func() {
 			} {
 				Expect(run.Patch(change)).To(Satisfy(apierrors.IsInvalid), change)
 			}
+			Expect(w.Alice.Patch(w.Ctx, run.DeepCopy(), client.RawPatch(types.MergePatchType,
+				[]byte(`{"spec":{"input":"other"},"status":{"phase":"Suspended"}}`)))).To(Satisfy(apierrors.IsInvalid), "with a change of status")
 			Expect(run.Patch(`{"stop":true}`)).To(Succeed())
 			Expect(run.Patch(`{"stop":false}`)).To(refuse("never resumes"))
 			Expect(run.Patch(`{"stop":null}`)).To(refuse("never resumes"))

@@ -156,6 +156,8 @@ var _ = Describe("Only the right person decides", func() {
 			changed := approval.DeepCopy()
 			changed.Spec.Args = `{"amount":5000}`
 			Expect(w.Owner.Update(w.Ctx, changed)).To(refuse("immutable"))
+			changed.Status.Phase = v1alpha1.RequestApproved
+			Expect(w.Owner.Update(w.Ctx, changed)).To(refuse("immutable"), "with a change of status")
 		})
 
 		It("refuses a decision meant for a deleted approval of the same name", func() {

@@ -47,7 +47,7 @@ func (b *bench) usage(ctx context.Context) (u usage, err error) {
 
 // paused has a cluster of its own, so that what it holds is the waiting runs and no more.
 func (b *bench) paused(ctx context.Context) error {
-	const settle, window = 10 * time.Second, 20 * time.Second // idle connections close in the first
+	const settle, window = 12 * time.Second, 20 * time.Second // idle connections close in the first
 	b, cleanUp, err := setUp(ctx, b.options)
 	if err != nil {
 		return err

@@ -484,28 +484,30 @@ spec:
         x-kubernetes-validations:
         - message: only spec.suspend and spec.stop can change; create a new AgentRun
             for a new task
-          rule: self.spec.agentRef == oldSelf.spec.agentRef && self.spec.input ==
-            oldSelf.spec.input && has(self.spec.context) == has(oldSelf.spec.context)
-            && (!has(self.spec.context) || self.spec.context == oldSelf.spec.context)
-            && has(self.spec.channel) == has(oldSelf.spec.channel) && (!has(self.spec.channel)
-            || self.spec.channel == oldSelf.spec.channel)
+          rule: self.status.phase != oldSelf.status.phase || (self.spec.agentRef ==
+            oldSelf.spec.agentRef && self.spec.input == oldSelf.spec.input && has(self.spec.context)
+            == has(oldSelf.spec.context) && (!has(self.spec.context) || self.spec.context
+            == oldSelf.spec.context) && has(self.spec.channel) == has(oldSelf.spec.channel)
+            && (!has(self.spec.channel) || self.spec.channel == oldSelf.spec.channel))
         - message: who a run is for, and who created it, never change
-          rule: has(self.spec.requester) == has(oldSelf.spec.requester) && (!has(self.spec.requester)
-            || self.spec.requester == oldSelf.spec.requester) && has(self.spec.createdBy)
-            == has(oldSelf.spec.createdBy) && (!has(self.spec.createdBy) || self.spec.createdBy
-            == oldSelf.spec.createdBy) && has(self.spec.restored) == has(oldSelf.spec.restored)
-            && (!has(self.spec.restored) || self.spec.restored == oldSelf.spec.restored)
-            && has(self.spec.parentRef) == has(oldSelf.spec.parentRef) && (!has(self.spec.parentRef)
-            || self.spec.parentRef == oldSelf.spec.parentRef)
+          rule: self.status.phase != oldSelf.status.phase || (has(self.spec.requester)
+            == has(oldSelf.spec.requester) && (!has(self.spec.requester) || self.spec.requester
+            == oldSelf.spec.requester) && has(self.spec.createdBy) == has(oldSelf.spec.createdBy)
+            && (!has(self.spec.createdBy) || self.spec.createdBy == oldSelf.spec.createdBy)
+            && has(self.spec.restored) == has(oldSelf.spec.restored) && (!has(self.spec.restored)
+            || self.spec.restored == oldSelf.spec.restored) && has(self.spec.parentRef)
+            == has(oldSelf.spec.parentRef) && (!has(self.spec.parentRef) || self.spec.parentRef
+            == oldSelf.spec.parentRef))
         - message: only spec.suspend and spec.stop can change; create a new AgentRun
             for a new task
-          rule: has(self.spec.sessionRef) == has(oldSelf.spec.sessionRef) && (!has(self.spec.sessionRef)
-            || self.spec.sessionRef == oldSelf.spec.sessionRef) && has(self.spec.history)
-            == has(oldSelf.spec.history) && (!has(self.spec.history) || self.spec.history
-            == oldSelf.spec.history) && has(self.spec.maxTurns) == has(oldSelf.spec.maxTurns)
-            && (!has(self.spec.maxTurns) || self.spec.maxTurns == oldSelf.spec.maxTurns)
-            && has(self.spec.stream) == has(oldSelf.spec.stream) && (!has(self.spec.stream)
-            || self.spec.stream == oldSelf.spec.stream)
+          rule: self.status.phase != oldSelf.status.phase || (has(self.spec.sessionRef)
+            == has(oldSelf.spec.sessionRef) && (!has(self.spec.sessionRef) || self.spec.sessionRef
+            == oldSelf.spec.sessionRef) && has(self.spec.history) == has(oldSelf.spec.history)
+            && (!has(self.spec.history) || self.spec.history == oldSelf.spec.history)
+            && has(self.spec.maxTurns) == has(oldSelf.spec.maxTurns) && (!has(self.spec.maxTurns)
+            || self.spec.maxTurns == oldSelf.spec.maxTurns) && has(self.spec.stream)
+            == has(oldSelf.spec.stream) && (!has(self.spec.stream) || self.spec.stream
+            == oldSelf.spec.stream))
         - message: a stopped run never resumes; create a new AgentRun
           rule: '!oldSelf.spec.?stop.orValue(false) || self.spec.?stop.orValue(false)'
         - message: a finished run never changes its phase

@@ -726,7 +726,9 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: 'spec is immutable: what was shown is what runs'
-          rule: self.spec == oldSelf.spec
+          rule: self.status.phase != oldSelf.status.phase || (has(self.status.execution)
+            && (!has(oldSelf.status.execution) || self.status.execution.state != oldSelf.status.execution.state))
+            || self.spec == oldSelf.spec
         - message: status.decision is never stored; the Holdpoint webhook must consume
             it
           rule: '!self.?status.?decision.hasValue()'
