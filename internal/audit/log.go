@@ -85,9 +85,10 @@ func (l *Log) Record(entry Entry, subjects ...Subject) {
 	if err != nil {
 		log.Log.Error(err, "Could not write an audit line", "id", entry.ID)
 	}
-	if entry.Kind == Verdict {
+	switch entry.Kind {
+	case Verdict:
 		telemetry.Verdicts.WithLabelValues(entry.Result).Inc()
-	} else if entry.Kind == Outcome {
+	case Outcome:
 		telemetry.Calls.WithLabelValues(entry.Result).Inc()
 	}
 	reason, ok := eventReasons[entry.Result]

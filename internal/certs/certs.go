@@ -34,7 +34,7 @@ const (
 	// Configuration is the name of both webhook configurations.
 	Configuration = "holdpoint"
 	// SecretName holds the older certificate and the newer, each with its CA and its key.
-	SecretName = "holdpoint-webhook-certificates" //nolint:gosec // a name
+	SecretName = "holdpoint-webhook-certificates"
 )
 
 // Keeper runs on every replica. A certificate gets a successor with a third of its life left, and gives way with a sixth.

@@ -89,11 +89,12 @@ func unpack(archive []byte, dir string) error {
 	}
 	for files := tar.NewReader(unzipped); ; {
 		header, err := files.Next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if header.Typeflag != tar.TypeReg {
+		case header.Typeflag != tar.TypeReg:
 			continue
 		}
 		program, err := io.ReadAll(files)

@@ -248,7 +248,7 @@ func (t *teller) calls(turn *Turn) (whole, open bool) {
 func (t *teller) raised() (settled bool) {
 	settled = true
 	for i, request := range t.Raised {
-		at := Position{Call: int32(i + 1)} //nolint:gosec // a count
+		at := Position{Call: int32(i + 1)}
 		if t.events = append(t.events, Event{Kind: Requested, Position: at, Request: request}); request.RequestStatus().Phase == v1alpha1.RequestPending {
 			settled = false
 		} else {

@@ -50,8 +50,8 @@ var _ = Describe("Under faults", func() {
 	})
 
 	It("the checker catches a gate with no claim", func() {
-		real := cluster.Bin
-		DeferCleanup(func() { cluster.Bin = real })
+		shipped := cluster.Bin
+		DeferCleanup(func() { cluster.Bin = shipped })
 		cluster.Bin = Build("-overlay", without("internal/gate/execute.go", "if !p.plainRead {\n\t\tif err := p.saveClaim", "if false {\n\t\tif err := p.saveClaim"))
 		t := newTrial()
 		t.killDuringCall()

@@ -160,7 +160,7 @@ func (m *Manager) Goroutines() (string, error) {
 func (m *Manager) Scrape() (string, error) { return get(m.Metrics + "/metrics") }
 
 func get(url string) (string, error) {
-	response, err := http.Get(url) //nolint:noctx,gosec // our own process, and the spec bounds it
+	response, err := http.Get(url) //nolint:noctx // the spec bounds it
 	if err != nil {
 		return "", err
 	}

@@ -231,7 +231,7 @@ var _ = Describe("Admission", func() {
 		manager := authz.Self(w.User(ManagerUser))
 		for _, action := range []authz.Action{
 			{Verb: "list", Resource: "secrets"}, {Verb: "watch", Resource: "secrets"}, {Verb: "impersonate", Resource: "users"},
-			authz.On("approve", "tools", "", ""), authz.On("delete", "toolapprovals", "", ""),
+			authz.On("approve", "tools", "", ""), {Verb: "create", Resource: "pods"},
 		} {
 			Expect(manager(w.Ctx, action)).To(BeFalse(), action.String())
 		}

@@ -13,7 +13,7 @@ import (
 
 func main() {
 	for hoard := []string{}; len(os.Args) > 1; { // with any argument, it runs out of memory
-		hoard = append(hoard, strings.Repeat("x", 1<<20)) //nolint:staticcheck // it is only to be kept
+		hoard = append(hoard, strings.Repeat("x", 1<<20))
 	}
 	server := &http.Server{Addr: ":8080", ReadHeaderTimeout: time.Minute, Handler: scripted.Model{Script: func(c scripted.Conversation) scripted.Reply {
 		if results := c.LastResults(); len(results) > 0 {
