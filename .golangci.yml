@@ -188,7 +188,7 @@ linters:
     - {linters: [revive], text: dot-imports, path: '_test\.go$|^test/'}
     - {linters: [misspell], path: '_test\.go$'} # they misspell on purpose
     # Tests and the demo run programs and read files that they name themselves, and want seeded chance.
-    - {linters: [gosec], text: '^G(101|107|204|304|404|702|703|704|705)', path: '_test\.go$|^test/|^hack/'}
+    - {linters: [gosec], text: '^G(101|107|115|204|304|404|702|703|704|705)', path: '_test\.go$|^test/|^hack/'}
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
+	"os"
 	"time"
 )
 
@@ -76,7 +77,7 @@ type expiry struct {
 
 // Ask waits for a person's decision, through restarts of the manager, until ctx ends.
 func (c *Client) Ask(ctx context.Context, ask Ask) (Decision, error) {
-	ask.Key = cmp.Or(ask.Key, rand.Text()) // so that a request whose answer was lost can be repeated
+	ask.Key = keyOr(ask.Key)
 	r, err := c.raise(ctx, "/asks", "/approvals/", struct {
 		Ask
 		expiry
@@ -96,7 +97,7 @@ func (c *Client) Question(ctx context.Context, question Question) (Answer, error
 		Questions []prompt `json:"questions"`
 		Channel   Channel  `json:"channel,omitzero"`
 		expiry
-	}{question.Name, cmp.Or(question.Key, rand.Text()), []prompt{{question.Text, question.Choices}}, question.Channel, expiry{question.ExpiresIn.Milliseconds()}})
+	}{question.Name, keyOr(question.Key), []prompt{{question.Text, question.Choices}}, question.Channel, expiry{question.ExpiresIn.Milliseconds()}})
 	if err != nil || len(r.Answers) == 0 {
 		return Answer{}, cmp.Or(err, ErrUnanswered)
 	}
@@ -114,4 +115,13 @@ func (c *Client) raise(ctx context.Context, path, folder string, body any) (rais
 		raised = now
 	}
 	return raised, err
+}
+
+// keyOr makes up a key where there is none, so that a request whose answer was lost can be repeated. In a workload it does
+// not, and the manager refuses: the program would make up another each time it starts again, and ask for ever.
+func keyOr(key string) string {
+	if os.Getenv("HOLDPOINT_RUN") != "" {
+		return key
+	}
+	return cmp.Or(key, rand.Text())
 }

@@ -11,6 +11,8 @@ env: []
 # These are merged into the pod's spec and the container's resources.
 pod: {}
 resources: {}
+# For files that flags name, such as --oidc-client-secret-file. Their volumes go in pod.volumes.
+volumeMounts: []
 
 ingress:
   # With a host, the console and the API are served there. That takes tlsSecret.

@@ -59,7 +59,7 @@ func (p *pass) finish(ctx context.Context, phase v1alpha1.RunPhase, reason, mess
 }
 
 func (p *pass) report(ctx context.Context, s state) error {
-	if (s.phase.Finished() && s.phase != v1alpha1.RunSucceeded) || s.phase == v1alpha1.RunSuspended {
+	if s.phase.Finished() || s.phase == v1alpha1.RunSuspended {
 		if err := p.halt(ctx); err != nil {
 			return err
 		}

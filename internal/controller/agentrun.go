@@ -28,8 +28,10 @@ type runReconciler struct {
 	workers *workers
 }
 
-func setupRuns(mgr ctrl.Manager, loop *agent.Loop) error {
+func setupRuns(ctx context.Context, mgr ctrl.Manager, loop *agent.Loop) error {
 	r := &runReconciler{cache: mgr.GetClient(), live: mgr.GetAPIReader(), workers: newWorkers(loop)}
+	// The manager stops what needs no lease first. No call may start while that takes up the time to shut down.
+	context.AfterFunc(ctx, func() { r.workers.drain(errDraining) })
 	if err := mgr.Add(r.workers); err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, loop *agent.Loop, relay *gate.
 		return err
 	}
 	return errors.Join(
-		setupRuns(mgr, loop),
+		setupRuns(ctx, mgr, loop),
 		setupRequests(mgr, loop.Gate, relay, &v1alpha1.ToolApproval{}, &v1alpha1.ToolApprovalList{}),
 		setupRequests(mgr, loop.Gate, relay, &v1alpha1.ToolQuestion{}, &v1alpha1.ToolQuestionList{}),
 		setupToolServers(mgr, loop.Gate.Tools, loop.Gate.Rules),

@@ -143,7 +143,10 @@ func (r *Relay) passUnheld(ctx context.Context, p *passage, caller Caller, ledge
 			return request, err
 		}
 	}
-	return nil, cmp.Or(context.Cause(ctx), (&Answer{kept: kept}).HandOver(ctx, caller.Pod))
+	if err := cmp.Or(context.Cause(ctx), (&Answer{kept: kept}).HandOver(ctx, caller.Pod)); err != nil {
+		return nil, trouble.New("CallInFlight", "its result is kept for a repeat: %v", err) // the call has run
+	}
+	return nil, nil //nolint:nilnil // the result is in the ledger
 }
 
 func (r *Relay) passAfresh(ctx context.Context, p *passage, ledger *callerLedger) (v1alpha1.Request, error) {

@@ -19,9 +19,10 @@ type Standing struct {
 }
 
 // StandingOf reads a Job. A pod that is being taken away, as by an eviction, says nothing of the run.
+// The first pod to end settles it.
 func StandingOf(job *batchv1.Job, pods []corev1.Pod) Standing {
 	var standing Standing
-	for _, pod := range pods {
+	for _, pod := range slices.SortedFunc(slices.Values(pods), func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }) {
 		disrupted := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
 		})
@@ -44,14 +45,10 @@ func StandingOf(job *batchv1.Job, pods []corev1.Pod) Standing {
 
 func standingOfPod(pod *corev1.Pod) Standing {
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	if pod.Status.Phase == corev1.PodSucceeded {
-		done := Standing{Phase: v1alpha1.RunSucceeded, Reason: "Succeeded", Message: "pod " + pod.Name + " has finished"}
-		for _, status := range statuses {
-			if status.Name == pod.Spec.Containers[0].Name && status.State.Terminated != nil {
-				done.Output = status.State.Terminated.Message
-			}
+	for _, status := range statuses { // whatever other containers do, as a proxy that never exits
+		if ended := status.State.Terminated; status.Name == pod.Spec.Containers[0].Name && ended != nil && ended.ExitCode == 0 {
+			return Standing{Phase: v1alpha1.RunSucceeded, Reason: "Succeeded", Message: "pod " + pod.Name + " has finished", Output: ended.Message}
 		}
-		return done
 	}
 	for _, status := range statuses {
 		switch ended, waiting := status.State.Terminated, status.State.Waiting; {

@@ -30,7 +30,7 @@ var _ = Describe("The chart", func() {
 	})
 
 	It("hands the certificate to cert-manager when asked", func() {
-		Expect(render("image=a,certManager=true").OK()).To(And(
+		Expect(render("image=a,certManager=true,volumeMounts[0].name=oidc,volumeMounts[0].mountPath=/oidc").OK()).To(And(ContainSubstring("mountPath: /oidc"),
 			ContainSubstring("kind: Certificate"), ContainSubstring("cert-manager.io/inject-ca-from"), ContainSubstring("--webhook-cert-dir")))
 	})
 

@@ -83,6 +83,8 @@ var _ = Describe("A workload", func() {
 			pod.Send(403, "POST /approvals/"+id+"/decision", `{"approved":true}`)
 			pod.Send(403, "POST /agents/support/runs", prompt(""))
 			pod.Send(403, "GET /approvals", "")
+			pod.Send(400, "POST /asks", `{"name":"keyless"}`)
+			pod.Send(400, "POST /agents/support/calls", `{"tool":"keyless","args":{}}`)
 
 			other, _, _ := start(podOf(w.RunAs(w.Bob, v1alpha1.AgentRunSpec{})))
 			other.Send(404, "GET /approvals/"+id, "")

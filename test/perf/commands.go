@@ -31,6 +31,26 @@ func (b *bench) commands(ctx context.Context) error {
 		}
 		row("`holdpoint "+strings.Fields(pair[0])[0]+"`", ours.String(), "`kubectl get` of the same: "+theirs.String(), ours.over(theirs))
 	}
+	return b.policyTest(ctx)
+}
+
+func (b *bench) policyTest(ctx context.Context) error {
+	var times [2]timings
+	for i, count := range []int{100, 1000} {
+		cases := "kind: PolicyTest\ncases:\n"
+		for n := range count {
+			cases += fmt.Sprintf("- {name: case %d, agent: support, tool: shop.issue_refund, args: {orderId: '%[1]d', amount: 5}, expect: {verdict: Run}}\n", n)
+		}
+		path := filepath.Join(b.cluster.Dir, "cases.yaml")
+		err := os.WriteFile(path, []byte(cases), 0o600)
+		if err == nil {
+			times[i], err = b.timeCommand(ctx, filepath.Join(b.bin, "holdpoint"), "policy test examples/shop examples/refund-tiers/policy.yaml "+path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	row("`holdpoint policy test`, 1000 cases", times[1].String(), "100 cases: "+times[0].String(), times[1].over(times[0]))
 	return nil
 }
 

@@ -9,10 +9,11 @@
 {{- $args = append $args (print "--external-url=https://" .) }}
 {{- end }}
 {{- $_ := mergeOverwrite $pod (deepCopy .Values.pod) }}
+{{- $_ := set $manager "volumeMounts" .Values.volumeMounts }}
 {{- if .Values.certManager }}
 {{- $args = append $args "--webhook-cert-dir=/etc/holdpoint/webhook" }}
 {{- $_ := set $pod "volumes" (append ($pod.volumes | default list) (dict "name" "webhook" "secret" (dict "secretName" "holdpoint-webhook"))) }}
-{{- $_ := set $manager "volumeMounts" (list (dict "name" "webhook" "mountPath" "/etc/holdpoint/webhook" "readOnly" true)) }}
+{{- $_ := set $manager "volumeMounts" (append .Values.volumeMounts (dict "name" "webhook" "mountPath" "/etc/holdpoint/webhook" "readOnly" true)) }}
 {{- end }}
 {{- with .Values.imagePullSecrets }}
 {{- $_ := set $pod "imagePullSecrets" . }}

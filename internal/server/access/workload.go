@@ -63,6 +63,9 @@ func (p *Person) sees(request v1alpha1.Request) bool {
 
 // askForRun raises a pod's ask in the manager's name, as its run's.
 func (p *Person) askForRun(ctx context.Context, asking actions.Asking, request v1alpha1.Request) (v1alpha1.Request, error) {
+	if asking.Key == "" {
+		return nil, Refuse(http.StatusBadRequest, "a workload's ask needs a key, by which it is found when the program starts again")
+	}
 	caller, err := p.caller(ctx, asking.Namespace)
 	if err != nil {
 		return nil, err
