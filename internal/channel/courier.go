@@ -59,7 +59,7 @@ type Courier struct {
 func (c *Courier) Start(ctx context.Context) error {
 	c.lanes = newLanes(ctx, c.deliver)
 	resend := func(object any) {
-		c.lanes.wake()
+		c.lanes.wake(object.(client.Object).GetName())
 		requests, _ := actions.ListRequests(ctx, c.Switchboard.Desk.Client, // the cache has just answered
 			client.MatchingFields{indexChannel: object.(client.Object).GetName()}, client.UnsafeDisableDeepCopy)
 		for _, request := range requests {

@@ -61,8 +61,8 @@ type lanes struct {
 	mu      sync.Mutex
 	waiting map[laneKey][]jobKey
 	jobs    map[jobKey]*slot
-	// woken is closed, and made again, to end every pause.
-	woken chan struct{}
+	// woken holds, for each channel, what is closed to end its pauses.
+	woken map[string]chan struct{}
 }
 
 // slot is a job that is in a lane, under way or to be retried.
@@ -75,7 +75,7 @@ type slot struct {
 
 func newLanes(ctx context.Context, work func(context.Context, job) error) *lanes {
 	return &lanes{
-		ctx: ctx, work: work, waiting: map[laneKey][]jobKey{}, jobs: map[jobKey]*slot{}, woken: make(chan struct{}),
+		ctx: ctx, work: work, waiting: map[laneKey][]jobKey{}, jobs: map[jobKey]*slot{}, woken: map[string]chan struct{}{},
 		backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[jobKey](500*time.Millisecond, 2*time.Minute),
 	}
 }
@@ -106,9 +106,7 @@ func (l *lanes) enqueue(j job) {
 func (l *lanes) drain(lane laneKey) {
 	limited := 0
 	for j, more := l.first(lane); more; j, more = l.first(lane) {
-		l.mu.Lock()
-		woken := l.woken
-		l.mu.Unlock()
+		woken := l.wakeUp(lane.channel)
 		j.limited = limited
 		err := l.work(context.WithoutCancel(l.ctx), j)
 		pause := time.Duration(0)
@@ -129,12 +127,23 @@ func (l *lanes) drain(lane laneKey) {
 	}
 }
 
-// wake ends every pause, since a channel has changed.
-func (l *lanes) wake() {
+func (l *lanes) wakeUp(channel string) <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	close(l.woken)
-	l.woken = make(chan struct{})
+	if l.woken[channel] == nil {
+		l.woken[channel] = make(chan struct{})
+	}
+	return l.woken[channel]
+}
+
+// wake ends the pauses of a channel that has changed.
+func (l *lanes) wake(channel string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if woken := l.woken[channel]; woken != nil {
+		close(woken)
+		delete(l.woken, channel)
+	}
 }
 
 func (l *lanes) first(lane laneKey) (job, bool) {
