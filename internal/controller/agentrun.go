@@ -2,6 +2,8 @@ package controller
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -60,6 +62,11 @@ func setupRuns(ctx context.Context, mgr ctrl.Manager, loop *agent.Loop) error {
 		})).
 		Watches(&v1alpha1.AgentRun{}, handler.EnqueueRequestsFromMapFunc(parentOf)).
 		Watches(&v1alpha1.AgentRun{}, handler.EnqueueRequestsFromMapFunc(r.descendants), builder.WithPredicates(bearsOnChildren)).
+		Watches(&v1alpha1.AgentRun{}, handler.Funcs{UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue reconcileQueue) {
+			if r.waitsForUnseen(ctx, e.ObjectNew.(*v1alpha1.AgentRun)) {
+				queue.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.ObjectNew)}, unseenPeriod)
+			}
+		}}).
 		Watches(&batchv1.Job{}, handler.EnqueueRequestsFromMapFunc(runOfWorkload)).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(runOfWorkload)).
 		Watches(&v1alpha1.ToolApproval{}, handler.EnqueueRequestsFromMapFunc(r.workloadOfRequest)).
@@ -113,7 +120,20 @@ func (r *runReconciler) Reconcile(ctx context.Context, request reconcile.Request
 	if !r.atRest(ctx, &run) {
 		r.workers.wake(request, &run)
 	}
-	return ctrl.Result{}, r.stopWithParent(ctx, &run)
+	if err := r.stopWithParent(ctx, &run); err != nil || !r.waitsForUnseen(ctx, &run) {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: unseenPeriod}, nil
+}
+
+const unseenPeriod = 2 * time.Second
+
+// waitsForUnseen reports whether the cache lacks a request that the run waits for. One that is made
+// and deleted while the watch is down never causes an event, so the run must look for itself.
+func (r *runReconciler) waitsForUnseen(ctx context.Context, run *v1alpha1.AgentRun) bool {
+	return run.Status.Phase == v1alpha1.RunWaiting && slices.ContainsFunc(run.Status.WaitingFor, func(ref v1alpha1.RequestRef) bool {
+		return apierrors.IsNotFound(r.cache.Get(ctx, client.ObjectKey{Namespace: run.Namespace, Name: ref.Name}, v1alpha1.NewRequest(ref.Kind), client.UnsafeDisableDeepCopy))
+	})
 }
 
 // atRest reports, from the cache alone, that a run has nothing to do. It is why

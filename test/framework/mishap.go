@@ -5,8 +5,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
+	"sync/atomic"
 	"time"
 
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 )
 
@@ -35,6 +38,9 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request, body []byte) {
 	p.mu.Lock()
 	pick := p.mishap
 	p.mu.Unlock()
+	if r.URL.Query().Has("watch") && strings.HasSuffix(r.URL.Path, "/toolapprovals") {
+		w = lossyWatch{w, &p.blind}
+	}
 	mishap := Unharmed
 	if pick != nil && !r.URL.Query().Has("watch") {
 		mishap = pick()
@@ -57,6 +63,29 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request, body []byte) {
 	}
 	p.next.ServeHTTP(w, r)
 }
+
+// Blind loses all news of approvals until the spec ends, as a watch that is down and then lists afresh can.
+func (m *Manager) Blind() {
+	m.Proxy.blind.Store(true)
+	DeferCleanup(func() {
+		m.Proxy.blind.Store(false)
+		m.Restart()
+	})
+}
+
+type lossyWatch struct {
+	http.ResponseWriter
+	blind *atomic.Bool
+}
+
+func (l lossyWatch) Write(events []byte) (int, error) {
+	if l.blind.Load() {
+		return len(events), nil
+	}
+	return l.ResponseWriter.Write(events)
+}
+
+func (l lossyWatch) Unwrap() http.ResponseWriter { return l.ResponseWriter }
 
 func replay(w http.ResponseWriter, reply *httptest.ResponseRecorder) {
 	w.Header().Set("Content-Type", reply.Header().Get("Content-Type"))

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -28,6 +29,8 @@ type Proxy struct {
 	traps []*Trap
 	// mishap, if set, picks what befalls each request.
 	mishap func() Mishap
+	// blind is true while the watch of approvals loses its events.
+	blind atomic.Bool
 	// frozen is held while no request is answered.
 	frozen sync.RWMutex
 }

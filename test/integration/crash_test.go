@@ -320,3 +320,12 @@ var _ = Describe("A leader that freezes, loses its lease and wakes", func() {
 		Expect(sleeper.Proxy.Seen(w.Namespace+"/runjournals")).To(ContainElement(HaveField("Method", http.MethodPost)), "it did lead")
 	}, NodeTimeout(2*time.Minute))
 })
+
+var _ = It("A run goes on when its approval is made and deleted while the manager's watch is down", func() {
+	w.Setup("", "")
+	w.Manager.Blind()
+	run := w.Run(bigRefund())
+	Expect(w.Owner.Delete(w.Ctx, run.Approval())).To(Succeed())
+	Expect(run.Succeeds()).To(HaveExactElements(say("deleted")))
+	Expect(w.Shop.Calls()).To(BeEmpty())
+})
