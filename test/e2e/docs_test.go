@@ -28,7 +28,7 @@ import (
 var (
 	fenced = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
 	prompt = regexp.MustCompile(`^(\w*)\$ (.*)`)
-	link   = regexp.MustCompile(`\]\(([^)#:]*)(#[^)]*)?\)`)
+	link   = regexp.MustCompile(`\]\(([^)#:\[]*)(#[^)]*)?\)`)
 	// changing is what differs from run to run: the ends of names, times and ids.
 	changing = regexp.MustCompile(`-[0-9a-z]{8}\b|support-[0-9a-z]{5}\b|\d{4}-\d\d-\d\d[T ][\d:]+|\b(\d+[dhms])+\b|[0-9a-f]{8}-[0-9a-f-]{27}`)
 )
