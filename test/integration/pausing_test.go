@@ -36,7 +36,10 @@ func goroutines() int {
 
 // work lists the manager's requests in the world's namespace, Events aside.
 func work() []Request {
-	return slices.DeleteFunc(w.Manager.Proxy.Seen(w.Namespace), func(r Request) bool { return strings.HasSuffix(r.Path, "/events") })
+	return slices.DeleteFunc(w.Manager.Proxy.Seen(w.Namespace), func(r Request) bool {
+		// An Agent's status may be written once more after set-up, which is no run's doing.
+		return strings.HasSuffix(r.Path, "/events") || strings.HasSuffix(r.Path, "/agents/support/status")
+	})
 }
 
 var _ = Describe("Pausing and ending", func() {
