@@ -90,7 +90,7 @@ test-faults: ## Make 5,000 calls or more under 200 faults, and check every promi
 .PHONY: fuzz
 fuzz: ## Fuzz each parser for FUZZTIME (30s). What it finds is kept under testdata, and becomes a test.
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
-		go test "./$$(dirname "$$file")" -run - -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),30s); \
+		go test "./$$(dirname "$$file")" -run - -fuzz "^$$name$$" -fuzzminimizetime 20x -fuzztime $(or $(FUZZTIME),30s); \
 	done
 
 .PHONY: test-e2e
