@@ -169,19 +169,8 @@ func (c *Cluster) startManager(ctx context.Context) (err error) {
 }
 
 func getOK(ctx context.Context, httpClient *http.Client, url string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := httpClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return errors.New(response.Status)
-	}
-	return nil
+	_, err := fetch(ctx, httpClient, url)
+	return err
 }
 
 // URL is the manager's HTTP server.

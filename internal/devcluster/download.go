@@ -35,7 +35,7 @@ func download(ctx context.Context, dir, indexURL string, progress io.Writer) err
 	var index struct {
 		Releases map[string]map[string]struct{ Hash, SelfLink string }
 	}
-	text, err := fetch(ctx, indexURL)
+	text, err := fetch(ctx, http.DefaultClient, indexURL)
 	if err := errors.Join(err, yaml.Unmarshal(text, &index)); err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func download(ctx context.Context, dir, indexURL string, progress io.Writer) err
 	if !listed {
 		return fmt.Errorf("envtest has no build for %s/%s", runtime.GOOS, runtime.GOARCH)
 	}
-	archive, err := fetch(ctx, release.SelfLink)
+	archive, err := fetch(ctx, http.DefaultClient, release.SelfLink)
 	if err != nil {
 		return err
 	} else if fmt.Sprintf("%x", sha512.Sum512(archive)) != release.Hash {
@@ -66,12 +66,12 @@ func download(ctx context.Context, dir, indexURL string, progress io.Writer) err
 	return errors.Join(os.RemoveAll(dir), os.Rename(dir+".partial", dir))
 }
 
-func fetch(ctx context.Context, url string) ([]byte, error) {
+func fetch(ctx context.Context, httpClient *http.Client, url string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := httpClient.Do(request)
 	if err != nil {
 		return nil, err
 	}
