@@ -24,8 +24,7 @@ import (
 )
 
 func TestE2E(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "End to end")
+	RunSuite(t, "End to end")
 }
 
 // holdpoint is the built CLI.

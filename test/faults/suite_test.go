@@ -22,8 +22,7 @@ var (
 )
 
 func TestFaults(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "Faults")
+	RunSuite(t, "Faults")
 }
 
 var cluster *Cluster

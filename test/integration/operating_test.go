@@ -3,9 +3,11 @@ package integration
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,14 +60,21 @@ var _ = Describe("Operating", func() {
 		metrics := w.Manager.Scrape
 		run := w.Run(Turn(refund(`{"note":"private"}`)))
 		approval := run.Approval()
+		// A new leader logs and counts the last moments of the one before, and so of the spec before.
+		logged := w.Manager.AuditText()
 		restartWith(nil, "OTEL_EXPORTER_OTLP_ENDPOINT="+sink.URL, "OTEL_BSP_SCHEDULE_DELAY=50")
 		here := `{namespace="` + w.Namespace + `"}`
 		Eventually(metrics).Should(say("holdpoint_pending_requests"+here+" 1\n", "holdpoint_oldest_pending_seconds"+here, `holdpoint_stored_objects{kind="AgentRun"}`))
 		Expect(w.Approve(w.Bob, approval)).NotTo(Succeed())
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
 		run.Succeeds()
-		Eventually(metrics).Should(And(Not(say("holdpoint_pending_requests"+here)), say(`holdpoint_calls_total{outcome="Succeeded"} 1`,
+		Eventually(metrics).Should(And(Not(say("holdpoint_pending_requests"+here)), say(
 			`holdpoint_resolutions_total{phase="Approved"} 1`, "holdpoint_time_to_decide_seconds_count 1", `holdpoint_admission_refusals_total{code="403"`, "holdpoint_tokens_total")))
+		Eventually(func(g Gomega) {
+			since := strings.TrimPrefix(w.Manager.AuditText(), logged)
+			g.Expect(w.Manager.Audit(w.Namespace)).To(ContainElement(HaveField("Result", "Succeeded")))
+			g.Expect(metrics()).To(say(fmt.Sprintf("holdpoint_calls_total{outcome=\"Succeeded\"} %d\n", strings.Count(since, `"result":"Succeeded"`))))
+		}).Should(Succeed())
 
 		Eventually(func(g Gomega) {
 			mu.Lock()

@@ -14,8 +14,7 @@ import (
 )
 
 func TestIntegration(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "Integration")
+	RunSuite(t, "Integration")
 }
 
 var (

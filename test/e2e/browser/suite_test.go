@@ -20,8 +20,7 @@ import (
 )
 
 func TestBrowser(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "The console in Chromium")
+	RunSuite(t, "The console in Chromium")
 }
 
 var (

@@ -34,8 +34,7 @@ func TestClients(t *testing.T) {
 	if err != nil {
 		t.Skipf("these clients run only where they can reach nothing else, as under hack/loopback-only: %v", err)
 	}
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "Coding agents")
+	RunSuite(t, "Coding agents")
 }
 
 var cluster *Cluster

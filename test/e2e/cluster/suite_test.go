@@ -26,8 +26,7 @@ func TestCluster(t *testing.T) {
 	if os.Getenv("E2E_KUBECONFIG") == "" {
 		t.Skipf("NOT RUN: the tests with real pods. E2E_KUBECONFIG is not set, and %s", cmp.Or(os.Getenv("E2E_NO_CLUSTER"), "this is not under hack/one-node"))
 	}
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "On a cluster")
+	RunSuite(t, "On a cluster")
 }
 
 var (
