@@ -79,6 +79,17 @@ func (r *review) stamp(sent, stamped any) error {
 	return errors.Join(beforeErr, afterErr, err)
 }
 
+// dropFieldOwners makes each later write cheaper for the API server. An object from a manifest keeps its owners
+// for the next apply: that is one made by server-side apply, or annotated, as kubectl and Helm leave it.
+func (r *review) dropFieldOwners(object metav1.Object) {
+	applied := slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Operation == metav1.ManagedFieldsOperationApply
+	})
+	if r.UserInfo.Username == r.Manager || (!applied && len(object.GetAnnotations()) == 0) {
+		r.set("/metadata/managedFields", []metav1.ManagedFieldsEntry{})
+	}
+}
+
 // checkContext keeps a run's context small enough to copy into each of its requests.
 func checkContext(facts v1alpha1.Context) error {
 	const limit = 16 << 10
@@ -156,10 +167,7 @@ func (r *review) createApproval(ctx context.Context) error {
 	if err := cmp.Or(r.stampRequest(ctx, &spec.RequestSpec), r.stamp(sent, spec)); err != nil {
 		return err
 	}
-	if r.byManager() {
-		// Nobody applies the gate's approvals, and the API server spends less on each later write to one with no field owners.
-		r.set("/metadata/managedFields", []metav1.ManagedFieldsEntry{})
-	}
+	r.dropFieldOwners(&approval)
 	if spec.Restored || r.byManager() {
 		return nil
 	}

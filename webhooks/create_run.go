@@ -37,6 +37,7 @@ func (r *review) createRun(ctx context.Context) error {
 	if err := cmp.Or(checkContext(spec.Context), r.checkChannel(), r.stampOrigin(ctx, &spec.Origin)); err != nil {
 		return err
 	}
+	r.dropFieldOwners(&run)
 	if spec.ParentRef != nil && r.byManager() { // the author of its parent's Agent had the right to use this one
 		return r.stamp(sent, spec)
 	} else if spec.ParentRef != nil && !spec.Restored {

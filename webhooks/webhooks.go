@@ -23,13 +23,13 @@ import (
 	"github.com/holdpoint/holdpoint/internal/telemetry"
 )
 
-// Every webhook fails closed. The last one skips the manager's own writes,
-// which spares a round trip; were it called for them, it would allow them.
+// Every webhook fails closed. Two have a match condition that spares a round trip for a write that they
+// would allow: the manager's own statuses and journals, and its record of an approved call's execution.
 
 // +kubebuilder:webhookconfiguration:mutating=true,name=holdpoint
 // +kubebuilder:webhookconfiguration:mutating=false,name=holdpoint
 // +kubebuilder:webhook:name=create.holdpoint.dev,path=/create,mutating=true,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create,resources=agentruns;agentsessions;toolapprovals;toolquestions
-// +kubebuilder:webhook:name=decide.holdpoint.dev,path=/decide,mutating=true,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=update,resources=toolapprovals/status;toolquestions/status
+// +kubebuilder:webhook:name=decide.holdpoint.dev,path=/decide,mutating=true,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=update,resources=toolapprovals/status;toolquestions/status,patch=`{"matchConditions":[{"name":"not-only-an-execution","expression":"request.userInfo.username != 'system:serviceaccount:holdpoint-system:holdpoint-manager' || oldObject.status.phase != 'Approved' || object.status.exists(key, key != 'execution' && (!(key in oldObject.status) || object.status[key] != oldObject.status[key])) || oldObject.status.exists(key, !(key in object.status))"}]}`
 // +kubebuilder:webhook:name=author.holdpoint.dev,path=/author,mutating=false,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create;update,resources=agents;approvalchannels;toolservers;approvalpolicies;clusterapprovalpolicies
 // +kubebuilder:webhook:name=manager-only.holdpoint.dev,path=/manager-only,mutating=false,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create;update,resources=runjournals;agentruns/status;agents/status;approvalchannels/status;toolservers/status;approvalpolicies/status;clusterapprovalpolicies/status,patch=`{"matchConditions":[{"name":"not-the-manager","expression":"request.userInfo.username != 'system:serviceaccount:holdpoint-system:holdpoint-manager'"},{"name":"not-a-journals-metadata","expression":"request.operation == 'CREATE' || request.resource.resource != 'runjournals'"}]}`
 

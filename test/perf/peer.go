@@ -15,7 +15,7 @@ func (b *bench) temporal(ctx context.Context) error {
 	if b.decisions == nil || b.runsASecond == 0 {
 		return errors.New("it needs the measures latency and throughput")
 	}
-	command := exec.CommandContext(ctx, filepath.Join(b.bin, "temporal-peer"),
+	command := exec.CommandContext(ctx, filepath.Join(b.bin, "temporal-peer"), "-tool="+b.toolURL, "-model="+b.modelURL,
 		fmt.Sprint("-samples=", b.samples), fmt.Sprint("-idle=", b.idle), fmt.Sprint("-runs=", b.runs), fmt.Sprint("-clients=", b.clients))
 	command.Stderr = os.Stderr
 	output, err := command.Output()

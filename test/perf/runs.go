@@ -134,6 +134,20 @@ func isWrite(labels string) bool {
 	return !strings.Contains(labels, `code="500"`) && !strings.Contains(labels, `verb="GET"`) && !strings.Contains(labels, `verb="LIST"`)
 }
 
+// tenBareWrites is the least that a run can cost: its five creations and five updates, of 1 KiB each, with nobody watching.
+func (b *bench) tenBareWrites(ctx context.Context) error {
+	for range 5 {
+		bare, err := b.newBare(ctx, strings.Repeat("x", 1<<10))
+		if err == nil {
+			err = b.patchBare(ctx, bare, 1)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (b *bench) throughput(ctx context.Context) error {
 	bares := make([]*unstructured.Unstructured, b.clients)
 	for i := range bares {
@@ -143,15 +157,17 @@ func (b *bench) throughput(ctx context.Context) error {
 		}
 	}
 	patches, err := b.inParallel(5*b.runs, func(client, n int) error { return b.patchBare(ctx, bares[client], n) })
+	floor, floorErr := b.inParallel(b.runs, func(int, int) error { return b.tenBareWrites(ctx) })
 	before, beforeErr := b.requests(ctx, isWrite)
 	runs, runErr := b.inParallel(b.runs, func(_, n int) error { return b.wholeRun(ctx, fmt.Sprint("load-", n)) })
 	after, afterErr := b.requests(ctx, isWrite)
-	if err := errors.Join(err, beforeErr, runErr, afterErr); err != nil {
+	if err := errors.Join(err, floorErr, beforeErr, runErr, afterErr); err != nil {
 		return err
 	}
 	b.runsASecond = runs
 	row(fmt.Sprintf("Runs a second at %d clients, one approval each", b.clients), fmt.Sprintf("%.0f", runs),
 		fmt.Sprintf("status patches a second: %.0f", patches), fmt.Sprintf("%.0f patches a run", patches/runs))
+	row("The same", fmt.Sprintf("%.0f", runs), fmt.Sprintf("a run's ten writes alone, on bare resources: %.0f", floor), fmt.Sprintf("%.2f×", runs/floor))
 	row("API writes a run, Events and access reviews aside", fmt.Sprintf("%.2f", (after-before)/float64(b.runs)), "the design's floor: 10",
 		fmt.Sprintf("%.2f×", (after-before)/float64(b.runs)/10))
 	return nil

@@ -35,8 +35,9 @@ const namespace = devcluster.Namespace
 // bench is a cluster with one agent, whose model calls one held tool with its prompt as the arguments.
 type bench struct {
 	options
-	cluster *devcluster.Cluster
-	alice   client.WithWatch
+	cluster           *devcluster.Cluster
+	alice             client.WithWatch
+	toolURL, modelURL string
 	// called gets the time of each call, when someone is listening.
 	called chan time.Time
 	// Each of these holds a channel for each run's name.
@@ -90,12 +91,13 @@ func setUp(ctx context.Context, o options) (*bench, func(), error) {
 		return nil, nil, err
 	}
 	tool, model := httptest.NewServer(b.tool()), httptest.NewServer(scripted.Model{Script: script})
+	b.toolURL, b.modelURL = tool.URL, model.URL+"/v1"
 	cleanUp := func() {
 		b.cluster.Stop()
 		_ = os.RemoveAll(dir)
 	}
 	b.alice, err = kube.NewClient(b.cluster.Config("alice"))
-	err = errors.Join(err, manifest.ApplyYAML(ctx, b.cluster.Admin, namespace, fmt.Sprintf(manifests, tool.URL, model.URL+"/v1")))
+	err = errors.Join(err, manifest.ApplyYAML(ctx, b.cluster.Admin, namespace, fmt.Sprintf(manifests, b.toolURL, b.modelURL)))
 	if err == nil {
 		err = errors.Join(b.watch(ctx, &v1alpha1.AgentRunList{}, "Succeeded"), b.watch(ctx, &v1alpha1.ToolApprovalList{}, "Pending"))
 	}
@@ -122,11 +124,13 @@ func (b *bench) tool() http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "shop"}, nil)
 	server.AddTool(&mcp.Tool{Name: "refund", InputSchema: json.RawMessage(`{"type":"object","properties":{"amount":{"type":"number"}}}`)},
 		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			now := time.Now()
 			select {
-			case b.called <- time.Now():
+			case b.called <- now:
 			default:
 			}
-			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "refunded"}}}, nil
+			// The peer is another process, and learns the time from the result.
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: now.Format(time.RFC3339Nano)}}}, nil
 		})
 	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true})
 }

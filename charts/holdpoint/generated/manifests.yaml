@@ -34,6 +34,12 @@ webhooks:
       namespace: holdpoint-system
       path: /decide
   failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:holdpoint-system:holdpoint-manager'
+      || oldObject.status.phase != 'Approved' || object.status.exists(key, key !=
+      'execution' && (!(key in oldObject.status) || object.status[key] != oldObject.status[key]))
+      || oldObject.status.exists(key, !(key in object.status))
+    name: not-only-an-execution
   name: decide.holdpoint.dev
   rules:
   - apiGroups:

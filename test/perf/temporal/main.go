@@ -1,8 +1,8 @@
 // Command temporal times the same shape of run on Temporal's dev server, and prints the result as JSON:
 // a model activity, an approval signal, a tool activity, a model activity.
 //
-// It errs in Temporal's favour. The activities return at once, with no HTTP to a model or a tool, nobody's
-// rights are checked, and the client learns of the hold and the call in its own process.
+// The activities call the model and the tool that Holdpoint is timed with. It errs in Temporal's favour: those
+// are bare requests with no SDK, nobody's rights are checked, and the client learns of the hold in its own process.
 package main
 
 import (
@@ -14,14 +14,17 @@ import (
 	"io"
 	"log"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
 	"go.temporal.io/sdk/client"
 	temporallog "go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
@@ -29,63 +32,92 @@ import (
 )
 
 var (
-	samples = flag.Int("samples", 60, "timed decisions")
-	idle    = flag.Duration("idle", 250*time.Millisecond, "rest before each")
-	runs    = flag.Int("runs", 1000, "whole runs to time")
-	clients = flag.Int("clients", 32, "clients at once")
+	samples  = flag.Int("samples", 60, "timed decisions")
+	idle     = flag.Duration("idle", 250*time.Millisecond, "rest before each")
+	runs     = flag.Int("runs", 1000, "whole runs to time")
+	clients  = flag.Int("clients", 32, "clients at once")
+	toolURL  = flag.String("tool", "", "the benchmark's MCP server")
+	modelURL = flag.String("model", "", "the base URL of the benchmark's model")
 )
 
 const queue, approval = "agents", "approval"
 
-// steps holds, for each run, a channel that gets the time of each of its activities.
-var steps sync.Map
+// held has, for each run, a channel that is closed when its model has asked for the tool.
+var held sync.Map
 
-func note(run string) {
-	box, _ := steps.Load(run)
-	select {
-	case box.(chan time.Time) <- time.Now():
-	default:
+var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 100}}
+
+func post(ctx context.Context, url, body string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+	if err != nil {
+		return "", err
 	}
+	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	response, err := web.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", temporal.NewNonRetryableApplicationError(string(reply), response.Status, nil)
+	}
+	return string(reply), err
 }
 
-func model(_ context.Context, run string) (string, error) {
-	note(run)
-	return `{"orderId":"42","amount":500}`, nil
+const args = `{"orderId":"42","amount":500}`
+
+func model(ctx context.Context, run string) (string, error) {
+	reply, err := post(ctx, *modelURL+"/chat/completions", fmt.Sprintf(
+		`{"model":"scripted","messages":[{"role":"user","content":%q}],"tools":[{"type":"function","function":{"name":"refund","parameters":{"type":"object"}}}]}`, args))
+	if hold, first := held.LoadAndDelete(run); first {
+		close(hold.(chan struct{}))
+	}
+	return reply, err
 }
 
-func tool(_ context.Context, run, _ string) (string, error) {
-	note(run)
-	return "refunded", nil
+// tool gives the time at which the tool received the call, by the tool's own account.
+func tool(ctx context.Context) (time.Time, error) {
+	body, err := post(ctx, *toolURL, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"refund","arguments":`+args+`}}`)
+	if err != nil {
+		return time.Time{}, err
+	}
+	var reply struct {
+		Result struct{ Content [1]struct{ Text time.Time } }
+	}
+	err = json.Unmarshal([]byte(body), &reply)
+	return reply.Result.Content[0].Text, err
 }
 
-func agent(ctx workflow.Context, run string) error {
+func agent(ctx workflow.Context, run string) (called time.Time, err error) {
 	ctx = workflow.WithStartToCloseTimeout(ctx, time.Minute)
-	var args string
-	if err := workflow.ExecuteActivity(ctx, model, run).Get(ctx, &args); err != nil {
-		return err
+	if err := workflow.ExecuteActivity(ctx, model, run).Get(ctx, nil); err != nil {
+		return called, err
 	}
 	workflow.GetSignalChannel(ctx, approval).Receive(ctx, nil)
-	if err := workflow.ExecuteActivity(ctx, tool, run, args).Get(ctx, nil); err != nil {
-		return err
+	if err := workflow.ExecuteActivity(ctx, tool).Get(ctx, &called); err != nil {
+		return called, err
 	}
-	return workflow.ExecuteActivity(ctx, model, run).Get(ctx, nil)
+	return called, workflow.ExecuteActivity(ctx, model, run).Get(ctx, nil)
 }
 
 // wholeRun gives the time from sending the signal to the tool starting.
 func wholeRun(ctx context.Context, c client.Client, name string, rest time.Duration) (time.Duration, error) {
-	step := make(chan time.Time, 3)
-	steps.Store(name, step)
+	hold := make(chan struct{})
+	held.Store(name, hold)
 	run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: name, TaskQueue: queue}, agent, name)
 	if err != nil {
 		return 0, err
 	}
-	<-step
+	<-hold
 	time.Sleep(rest)
 	sent := time.Now()
 	if err := c.SignalWorkflow(ctx, name, "", approval, true); err != nil {
 		return 0, err
 	}
-	return (<-step).Sub(sent), run.Get(ctx, nil)
+	var called time.Time
+	err = run.Get(ctx, &called)
+	return called.Sub(sent), err
 }
 
 func startServer(ctx context.Context, dir string) (*testsuite.DevServer, error) {
