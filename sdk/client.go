@@ -58,13 +58,15 @@ const hold = "?wait=25s"
 
 // send makes a request that is safe to repeat, and repeats it while the manager is away, until ctx ends.
 func (c *Client) send(ctx context.Context, method, path string, body, reply any) error {
-	encoded, err := json.Marshal(body)
-	if err != nil {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false) // or a command's && would be stored as \u0026\u0026
+	if err := encoder.Encode(body); err != nil {
 		return err
 	}
 	var failingSince time.Time
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
-		err := c.sendOnce(ctx, method, path, encoded, reply)
+		err := c.sendOnce(ctx, method, path, encoded.Bytes(), reply)
 		if !passing(err) || ctx.Err() != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ const (
 	MaxCallsPerTurn = 128
 	// MaxPendingPerRun bounds the approvals and questions that one run has open.
 	MaxPendingPerRun = 100
-	// MaxPendingPerCaller does the same for a caller of the gateway or the calls API.
+	// MaxPendingPerCaller does the same for a caller of the gateway, the calls API or asks over HTTP.
 	MaxPendingPerCaller = 1000
 	// MaxAgentDepth bounds how many runs can stand between a sub-agent's and the first, itself included.
 	MaxAgentDepth = 5

@@ -36,6 +36,8 @@ type Asking struct {
 	// Name says what sort of thing is asked, and Key which one. With no key, it is asked afresh each time.
 	Name, Key    string
 	ExpiresAfter v1alpha1.Duration
+	// NoRoom, if set, is the answer to an ask that has not been raised before.
+	NoRoom error
 }
 
 var askName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
@@ -60,12 +62,16 @@ func Ask(ctx context.Context, c client.Client, asking Asking, request v1alpha1.R
 		approval.Spec.Tool, spec.Title = v1alpha1.JoinTool(v1alpha1.AskServer, asking.Name), cmp.Or(spec.Title, asking.Name)
 	}
 	wanted := wordsOf(request)
-	if err := c.Create(ctx, request); !apierrors.IsAlreadyExists(err) {
-		return request, err
+	if asking.NoRoom == nil {
+		if err := c.Create(ctx, request); !apierrors.IsAlreadyExists(err) {
+			return request, err
+		}
 	}
 
 	stored := v1alpha1.NewRequest(request.Ref().Kind)
-	if err := c.Get(ctx, client.ObjectKeyFromObject(request), stored); err != nil {
+	if err := c.Get(ctx, client.ObjectKeyFromObject(request), stored); apierrors.IsNotFound(err) {
+		return nil, cmp.Or(asking.NoRoom, err)
+	} else if err != nil {
 		return nil, err
 	}
 	// Whoever got to the name first could have chosen who decides.

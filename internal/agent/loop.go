@@ -141,7 +141,7 @@ func (p *pass) step(ctx context.Context) (paused bool, err error) {
 	} else if ended != "" {
 		return true, p.finish(ctx, v1alpha1.RunCancelled, "Stopped", "the run that started it "+ended)
 	}
-	agent, err := p.agent(ctx)
+	agent, err := p.Gate.FetchAgent(ctx, p.run.Namespace, p.run.Spec.AgentRef.Name)
 	if trouble.Is(err, registry.AgentNotFound) && p.started() {
 		return true, p.finish(ctx, v1alpha1.RunCancelled, "AgentDeleted", "Agent "+p.run.Spec.AgentRef.Name+" was deleted")
 	} else if err != nil {
@@ -179,15 +179,6 @@ func (p *pass) specChanged(ctx context.Context) bool {
 	var cached v1alpha1.AgentRun
 	err := p.Gate.Client.Get(ctx, client.ObjectKeyFromObject(p.run), &cached, client.UnsafeDisableDeepCopy)
 	return err == nil && cached.UID == p.run.UID && cached.Generation > p.run.Generation
-}
-
-// agent confirms with the API server that an Agent is gone before a run ends over it.
-func (p *pass) agent(ctx context.Context) (*v1alpha1.Agent, error) {
-	agent, err := registry.Agent(ctx, p.Gate.Client, p.run.Namespace, p.run.Spec.AgentRef.Name)
-	if trouble.Is(err, registry.AgentNotFound) && p.started() {
-		return registry.Agent(ctx, p.Gate.Live, p.run.Namespace, p.run.Spec.AgentRef.Name)
-	}
-	return agent, err
 }
 
 // lastWord gives the run's final state, if its latest turn settles that.

@@ -208,7 +208,7 @@ func (r *reporter) write(ctx context.Context, s state) error {
 func (r *reporter) update(ctx context.Context, change func(*v1alpha1.AgentRunStatus)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	next := r.run.DeepCopy()
+	next := &v1alpha1.AgentRun{ObjectMeta: r.run.ObjectMeta, Status: *r.run.Status.DeepCopy()} // the reply has the spec
 	change(&next.Status)
 	next.Status.ObservedGeneration = next.Generation
 	if equality.Semantic.DeepEqual(next.Status, r.run.Status) {

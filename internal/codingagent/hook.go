@@ -47,7 +47,7 @@ type toolUse struct {
 func (c Client) Hook(ctx context.Context, manager *sdk.Client, agent string, input []byte, out io.Writer) error {
 	var use toolUse
 	if strictjson.Unmarshal(input, &use, jsontext.AllowInvalidUTF8(true)) != nil || use.Tool == "" || use.ID == "" || use.Input == nil {
-		return errors.New("standard input is not a PreToolUse event with tool_name, tool_input and tool_use_id")
+		return errors.New("standard input is not the JSON of a PreToolUse event, with tool_name, tool_input and tool_use_id")
 	}
 	if c == Codex && use.ReviewOnly { // nothing will run
 		return nil

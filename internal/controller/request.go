@@ -18,10 +18,11 @@ import (
 	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/registry"
+	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
 // requestReconciler ends the approvals and questions that no person will: it
-// times them out, and closes what a run leaves open when it ends.
+// times them out, and closes what a run or an Agent leaves open when it ends.
 type requestReconciler[R v1alpha1.Request] struct {
 	client client.Client
 	live   client.Reader
@@ -43,6 +44,11 @@ func setupRequests[R v1alpha1.Request](mgr ctrl.Manager, g *gate.Gate, relay *ga
 				return ended(e.ObjectNew) || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
 			},
 		})).
+		Watches(&v1alpha1.Agent{}, handler.Funcs{DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue reconcileQueue) {
+			for _, request := range listed(ctx, r.client, list, client.InNamespace(e.Object.GetNamespace())) {
+				queue.Add(request)
+			}
+		}}).
 		WithOptions(concurrently(16)).
 		Complete(reconcile.AsReconciler[R](r.client, r))
 }
@@ -53,7 +59,7 @@ func (r *requestReconciler[R]) Reconcile(ctx context.Context, request R) (ctrl.R
 	if v1alpha1.Settled(request) || (!pending && spec.CreatedBy != r.gate.Manager) {
 		return ctrl.Result{}, nil
 	}
-	runEnded, err := confirmedEnded(ctx, r.client, r.live, request.GetNamespace(), spec.RunRef)
+	orphaned, err := r.orphaned(ctx, request)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -61,20 +67,20 @@ func (r *requestReconciler[R]) Reconcile(ctx context.Context, request R) (ctrl.R
 	switch now := time.Now(); {
 	case pending && spec.Restored:
 		decision.Cancel(request, "it was restored from a copy", now)
-	case pending && runEnded != "":
-		decision.Cancel(request, "its run "+runEnded, now)
+	case pending && orphaned != "":
+		decision.Cancel(request, orphaned, now)
 	case pending && decision.Expired(spec, now):
 		decision.TimeOut(request, now)
 	case pending && spec.ExpiresAt != nil:
 		return ctrl.Result{RequeueAfter: spec.ExpiresAt.Sub(now)}, nil
 	case pending:
 		return ctrl.Result{}, nil
-	case runEnded == "" && r.gate.Relayed(request):
+	case orphaned == "" && r.gate.Relayed(request):
 		return ctrl.Result{RequeueAfter: r.completeWhenDue(ctx, approval, now)}, nil
-	case runEnded == "" && !approval.IsLocal():
+	case orphaned == "" && !approval.IsLocal():
 		return ctrl.Result{}, nil // its run's loop comes back to it
 	default:
-		if wait := closeExecution(approval, runEnded, now); wait > 0 {
+		if wait := closeExecution(approval, orphaned, now); wait > 0 {
 			return ctrl.Result{RequeueAfter: wait}, nil
 		}
 	}
@@ -82,6 +88,25 @@ func (r *requestReconciler[R]) Reconcile(ctx context.Context, request R) (ctrl.R
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	return ctrl.Result{}, nil // the write that came first brings us back
+}
+
+// orphaned says why nothing can come of a request any more, as in "its run was stopped". It is empty while something can.
+func (r *requestReconciler[R]) orphaned(ctx context.Context, request R) (string, error) {
+	spec := request.RequestSpec()
+	if spec.RunRef != nil {
+		ended, err := confirmedEnded(ctx, r.client, r.live, request.GetNamespace(), spec.RunRef)
+		if ended == "" {
+			return "", err
+		}
+		return "its run " + ended, nil
+	}
+	if spec.AgentRef == nil || spec.CreatedBy != r.gate.Manager {
+		return "", nil
+	}
+	if _, err := r.gate.FetchAgent(ctx, request.GetNamespace(), spec.AgentRef.Name); !trouble.Is(err, registry.AgentNotFound) {
+		return "", err
+	}
+	return "its Agent was deleted", nil
 }
 
 // completeWhenDue does for a call through the gateway what its caller is not there for. It gives when to look again.
@@ -100,24 +125,24 @@ func (r *requestReconciler[R]) completeWhenDue(ctx context.Context, approval *v1
 	return retryPeriod
 }
 
-// closeExecution puts on record whether a call was claimed before its run
-// ended or its caller went silent. It gives how long to wait if the claim's holder may yet report.
-func closeExecution(approval *v1alpha1.ToolApproval, runEnded string, now time.Time) time.Duration {
+// closeExecution puts on record whether a call was claimed before it was
+// orphaned or its caller went silent. It gives how long to wait if the claim's holder may yet report.
+func closeExecution(approval *v1alpha1.ToolApproval, orphaned string, now time.Time) time.Duration {
 	execution := approval.Status.Execution
 	switch {
-	case execution == nil && runEnded == "" && now.Before(gate.UsableUntil(approval)):
+	case execution == nil && orphaned == "" && now.Before(gate.UsableUntil(approval)):
 		return gate.UsableUntil(approval).Sub(now)
-	case execution == nil && runEnded == "":
+	case execution == nil && orphaned == "":
 		approval.Status.Execution = execution.End(v1alpha1.ExecutionRefused, "This call was not run: its approval expired before its caller came back.", now)
 	case execution == nil || execution.State == v1alpha1.ExecutionUndelivered:
-		approval.Status.Execution = execution.End(v1alpha1.ExecutionRefused, "This call was not run: its run "+runEnded+".", now)
+		approval.Status.Execution = execution.End(v1alpha1.ExecutionRefused, "This call was not run: "+orphaned+".", now)
 	case now.Before(execution.Deadline.Time):
 		return execution.Deadline.Sub(now)
-	case runEnded == "":
+	case orphaned == "":
 		approval.Status.Execution = execution.End(v1alpha1.ExecutionUnknown, "Its caller was told to run it, and has not said how that ended.", now)
 	default:
 		approval.Status.Execution = execution.End(v1alpha1.ExecutionUnknown,
-			"The call was claimed before its run "+runEnded+", and no answer was seen. It may have taken effect.", now)
+			"The call was claimed before "+orphaned+", and no answer was seen. It may have taken effect.", now)
 	}
 	return 0
 }

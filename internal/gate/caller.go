@@ -65,6 +65,9 @@ func (g *Gate) Index(ctx context.Context, indexer client.FieldIndexer) (err erro
 			if tagged && g.raised(request) && !v1alpha1.Settled(request) {
 				return []string{tag + "-"}
 			}
+			if spec := request.RequestSpec(); !g.raised(request) && isPending(request) { // an ask
+				return []string{Caller{Username: spec.CreatedBy, Requester: spec.Requester}.tag()}
+			}
 			return nil
 		}), indexer.IndexField(ctx, kind, indexRelayedCall, func(object client.Object) []string {
 			if request := object.(v1alpha1.Request); g.Relayed(request) {
@@ -94,7 +97,7 @@ func (g *Gate) onAnyReplica() *Gate {
 
 // callerLedger is the memory of a call from outside. Without kept, it lasts as long as its caller's request.
 type callerLedger struct {
-	pending   func() int
+	pending   func() (count, limit int)
 	precedent *transcript.Result
 	claim     *transcript.Claim
 	result    *transcript.Result
@@ -109,15 +112,25 @@ func (g *Gate) openOf(ctx context.Context, caller Caller) []v1alpha1.Request {
 	return requests
 }
 
-func (g *Gate) ledgerOf(ctx context.Context, caller Caller) *callerLedger {
-	return &callerLedger{pending: func() int {
-		return len(slices.DeleteFunc(g.openOf(ctx, caller), func(request v1alpha1.Request) bool {
-			return request.RequestStatus().Phase != v1alpha1.RequestPending
-		}))
-	}}
+func isPending(request v1alpha1.Request) bool {
+	return request.RequestStatus().Phase == v1alpha1.RequestPending
 }
 
-func (l *callerLedger) Pending() (count, limit int)         { return l.pending(), v1alpha1.MaxPendingPerCaller }
+// Pending counts the caller's calls and asks that wait for a person, and says how many it may have.
+func (g *Gate) Pending(ctx context.Context, caller Caller) (count, limit int) {
+	requests, limit := g.openOf(ctx, caller), v1alpha1.MaxPendingPerCaller
+	if caller.Run != nil {
+		requests, _ = actions.RequestsOf(ctx, g.Client, caller.Run) // the cache has just answered
+		limit = v1alpha1.MaxPendingPerRun
+	}
+	return len(slices.DeleteFunc(requests, func(request v1alpha1.Request) bool { return !isPending(request) })), limit
+}
+
+func (g *Gate) ledgerOf(ctx context.Context, caller Caller) *callerLedger {
+	return &callerLedger{pending: func() (int, int) { return g.Pending(ctx, caller) }}
+}
+
+func (l *callerLedger) Pending() (count, limit int)         { return l.pending() }
 func (l *callerLedger) Precedent(string) *transcript.Result { return l.precedent }
 func (*callerLedger) Earlier(types.UID) bool                { return true }
 

@@ -215,11 +215,12 @@ func (g *Gate) swapExecution(ctx context.Context, approval *v1alpha1.ToolApprova
 		return cmp.Or(of.Status.Execution, &v1alpha1.Execution{}).ClaimID
 	}
 	isNewClaim, patience := next.ClaimID != claimOf(approval), wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Steps: 7}
-	for attempt := approval.DeepCopy(); ; {
-		attempt.Status.Execution = next
-		err := g.Client.Status().Update(ctx, attempt)
+	for attempt := approval; ; {
+		sent := &v1alpha1.ToolApproval{ObjectMeta: attempt.ObjectMeta, Status: attempt.Status} // the API server would parse a spec, and drop it
+		sent.Status.Execution = next
+		err := g.Client.Status().Update(ctx, sent)
 		if err == nil {
-			*approval = *attempt
+			*approval = *sent
 			return nil
 		}
 		stored := &v1alpha1.ToolApproval{}

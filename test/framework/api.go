@@ -2,6 +2,7 @@ package framework
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -31,7 +32,7 @@ token-system:serviceaccount:ci:robot,system:serviceaccount:ci:robot,,"system:ser
 `
 
 // Token is the user's bearer token.
-func (u *User) Token() string { return "token-" + u.Name }
+func (u *User) Token() string { return cmp.Or(u.issued, "token-"+u.Name) }
 
 // OpenAPI is the published document, with the routes that it lists.
 var OpenAPI = sync.OnceValues(func() (*openapi3.T, routers.Router) {

@@ -52,6 +52,8 @@ type User struct {
 	Name       string
 	Config     *rest.Config
 	Kubeconfig string
+	// issued is a pod's token, which is all that a pod has.
+	issued string
 }
 
 // Root is the repository's folder.

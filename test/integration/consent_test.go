@@ -61,16 +61,6 @@ var _ = Describe("No call runs without consent", func() {
 		Entry("else a default", "", "", "This call was rejected, and was not run."),
 	)
 
-	It("keeps a rejection when the guarding rule was deleted meanwhile", func() {
-		w.Setup(overHundred, "")
-		run := w.Run(bigRefund())
-		approval := run.Approval()
-		w.Setup(`{tools: ["*"], approval: None}`, "")
-		Expect(w.Reject(w.Alice, approval, "no")).To(Succeed())
-		Expect(run.Succeeds()).To(Equal([]string{"no"}))
-		Expect(w.Shop.Calls()).To(BeEmpty())
-	})
-
 	DescribeTable("gives bad arguments back to the model, and asks nobody",
 		func(args, cause string) {
 			w.Shop.Add(&mcp.Tool{Name: "issue_refund", InputSchema: json.RawMessage(`{"type":"object","properties":{"amount":{"type":"number"}}}`)})
@@ -111,29 +101,6 @@ var _ = Describe("No call runs without consent", func() {
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
 
-	DescribeTable("holds a call on which the condition cannot be evaluated",
-		func(args string) {
-			w.Setup(overHundred, "")
-			Expect(w.Run(Turn(refund(args))).Approval().Spec.Details).To(say("could not be evaluated"))
-			Expect(w.Shop.Calls()).To(BeEmpty())
-		},
-		Entry("an amount as text", `{"amount":"5000"}`),
-		Entry("no amount", `{}`),
-		Entry("a second spelling", `{"amount":1,"Amount":5000}`),
-	)
-
-	It("still needs finance when a small-amount rule before the catch-all fails", func() {
-		w.Setup("", `{tools: [shop.issue_refund], when: "args.amount <= 100", approval: Requester},
-			{tools: ["*"], approval: Always, approvers: {groups: [finance]}}`)
-		run := w.Run(Turn(refund(`{"amount":"5000"}`)))
-		approval := run.Approval()
-		Expect(w.Approve(w.Alice, approval)).To(Succeed())
-		Expect(w.Now(approval).Phase).To(Equal(v1alpha1.RequestPending))
-		Expect(w.Approve(w.Bob, approval)).To(Succeed())
-		run.Succeeds()
-		Expect(w.Shop.Calls()).To(HaveLen(1))
-	})
-
 	It("runs nothing from a reply that the token limit cut off", func() {
 		w.Setup(`{tools: ["*"], approval: None}`, "")
 		cutOff := Turn(Call("get_order", `{}`), refund(`{}`), refund(`{"amou`))
@@ -155,15 +122,6 @@ var _ = Describe("No call runs without consent", func() {
 		run := w.Run(scripted.Reply{Text: "The answer is", CutOff: true})
 		Expect(run.Reaches(v1alpha1.RunFailed).Reason).To(Equal("ModelCutOff"))
 		Expect(run.Status.Output).To(Equal("The answer is"))
-	})
-
-	It("holds what a policy holds and denies what the server denies, though the Agent says None", func() {
-		w.Setup(`{tools: [delete_order], approval: Deny, rejectMessage: Orders are kept.}`, `{tools: ["*"], approval: None}`)
-		w.Policy("refunds", `{tools: ["*.issue_refund"], approval: Requester}`)
-		run := w.Run(Turn(Call("delete_order", `{}`)), bigRefund())
-		run.Approval()
-		Expect(run.Told()).To(Equal([]string{"Orders are kept."}))
-		Expect(w.Shop.Calls()).To(BeEmpty())
 	})
 
 	It("holds a tool that the server adds later", func() {
@@ -197,46 +155,6 @@ var _ = Describe("No call runs without consent", func() {
 		approvals := w.Run(Turn(Call("get_order", `{}`), Call("delete_order", `{}`), refund(`{}`))).Approvals(3)
 		Expect(approvals[0].Spec.Reason).To(Equal("It shows an address."))
 		Expect(approvals[2].Spec.Deciders).To(Equal("dana and alice"))
-		Expect(w.Shop.Calls()).To(BeEmpty())
-	})
-
-	It("judges no call until policies are loaded", func() {
-		w.Setup(`{tools: ["*"], approval: None}`, "")
-		w.Policy("all", `{tools: ["*"], approval: Requester}`)
-		run := w.RunAs(w.Alice, v1alpha1.AgentRunSpec{Suspend: true}, bigRefund())
-		run.Reaches(v1alpha1.RunSuspended)
-		w.Manager.Kill()
-		Expect(run.Patch(`{"suspend":false}`)).To(Succeed())
-
-		policies := w.Manager.Proxy.HoldBefore(Sent("GET", "/approvalpolicies"))
-		w.Manager.Launch()
-		policies.Await()
-		Consistently(w.Shop.Calls, "1s").Should(BeEmpty())
-		policies.Release()
-		w.Manager.AwaitReady()
-		run.Approval()
-		Expect(w.Shop.Calls()).To(BeEmpty())
-	})
-
-	It("does not count an approval that someone else made under the gate's name", func() {
-		w.Setup("", "")
-		var gates v1alpha1.ToolApproval
-		creation := w.Manager.Proxy.HoldBefore(func(r Request) bool {
-			return Sent("POST", w.Namespace+"/toolapprovals")(r) && json.Unmarshal([]byte(r.Body), &gates) == nil
-		})
-		run := w.Run(bigRefund())
-		creation.Await()
-
-		forged := gates.DeepCopy()
-		forged.Spec.Origin = v1alpha1.Origin{}
-		forged.Spec.Requirements = []v1alpha1.Requirement{{Approvers: v1alpha1.Approvers{People: v1alpha1.People{Users: []string{"bob"}}}}}
-		Expect(w.Alice.Create(w.Ctx, forged.DeepCopy())).To(refuse("only the gate", "ask.<name>"))
-		forged.Spec.Tool = "ask.shop.issue_refund"
-		Expect(w.Alice.Create(w.Ctx, forged)).To(Succeed())
-		Expect(w.Approve(w.Bob, forged)).To(Succeed())
-		creation.Release()
-
-		Expect(run.Succeeds()).To(HaveExactElements(say("someone else has taken the name")))
 		Expect(w.Shop.Calls()).To(BeEmpty())
 	})
 

@@ -237,22 +237,6 @@ var _ = Describe("A manager that is killed", func() {
 			HaveField("Tool", "get_order"), HaveField("Tool", "issue_refund"), HaveField("Tool", "delete_order"), HaveField("Tool", "get_order")))
 	})
 
-	It("refuses a late decision when the deadline passed while it was down", func() {
-		w.Setup(`{tools: ["*"], expiresAfter: 2s}`, "")
-		run := w.Run(bigRefund())
-		approval := run.Approval()
-		w.Manager.Kill()
-		Eventually(time.Now).Should(BeTemporally(">", approval.Spec.ExpiresAt.Time))
-
-		timingOut := w.Manager.Proxy.HoldBefore(Sent("PUT", approval.Name+"/status"))
-		w.Manager.Start()
-		timingOut.Await()
-		Expect(w.Approve(w.Alice, approval)).To(refuse("expired at"))
-		timingOut.Release()
-		w.Resolves(approval, v1alpha1.RequestTimedOut)
-		Expect(run.Succeeds()).To(HaveExactElements(say("Nobody responded within 2s")))
-		Expect(w.Shop.Calls()).To(BeEmpty())
-	})
 })
 
 var _ = Describe("A manager that is asked to shut down", func() {

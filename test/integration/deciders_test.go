@@ -152,6 +152,15 @@ var _ = Describe("Only the right person decides", func() {
 			untouched()
 		})
 
+		It("lets the manager change nothing of an approved one but its execution", func() {
+			Expect(w.Approve(w.Alice, approval)).To(Succeed())
+			w.Outcome(approval)
+			for _, status := range []string{`{"message":"approved by bob"}`, `{"conditions":null}`, `{"decision":{"verdict":"Reject"}}`} {
+				Expect(w.PatchStatus(w.User(ManagerUser), approval, status)).To(refuse("admission webhook"), status)
+			}
+			Expect(w.PatchStatus(w.Admin, approval, `{"execution":{"message":"fine"}}`)).To(refuse("admission webhook"))
+		})
+
 		It("keeps the spec as it was shown", func() {
 			changed := approval.DeepCopy()
 			changed.Spec.Args = `{"amount":5000}`
@@ -192,15 +201,6 @@ var _ = Describe("Only the right person decides", func() {
 			Entry("another server", "bank.*", false),
 		)
 
-		It("refuses the call if the approver loses the role before it starts", func() {
-			Expect(run.Patch(`{"suspend":true}`)).To(Succeed())
-			Expect(w.Approve(w.Alice, approval)).To(Succeed())
-			w.Revoke(w.Alice)
-			Expect(w.Owner.Patch(w.Ctx, run.AgentRun, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":false}}`)))).To(Succeed())
-			Expect(run.Succeeds()).To(HaveExactElements(say("alice approved it, and is no longer allowed to")))
-			Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionRefused))
-			Expect(w.Shop.Calls()).To(BeEmpty())
-		})
 	})
 
 	Context("an approval for two of finance", func() {

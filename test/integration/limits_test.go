@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/kube"
@@ -43,6 +45,29 @@ var _ = Describe("At a limit it works, and just past it is refused:", func() {
 
 		w.Run(Turn(slices.Repeat([]scripted.Call{refund(`{}`)}, v1alpha1.MaxPendingPerRun+1)...)).Waits(v1alpha1.MaxPendingPerRun)
 		Expect(w.Requests()).To(HaveLen(v1alpha1.MaxPendingPerRun))
+	})
+
+	It("the open requests of a caller, calls and asks together", func() {
+		alice := w.API(w.Alice)
+		var callers sync.WaitGroup
+		for caller := range 10 {
+			callers.Go(func() {
+				defer GinkgoRecover()
+				for i := range v1alpha1.MaxPendingPerCaller / 20 {
+					alice.Post("/asks", fmt.Sprintf(`{"name":"go","key":"%d-%d"}`, caller, i))
+					Expect(alice.Post("/agents/support/calls", fmt.Sprintf(`{"tool":"drop","key":"%d-%d"}`, caller, i)).Get(".status")).To(Equal("pending"))
+				}
+			})
+		}
+		callers.Wait()
+		DeferCleanup(func() {
+			Expect(w.Admin.DeleteAllOf(w.Ctx, &v1alpha1.ToolApproval{}, client.InNamespace(w.Namespace))).To(Succeed())
+		})
+		Eventually(w.Manager.Scrape).Should(say(fmt.Sprintf("holdpoint_pending_requests{namespace=%q} 1000", w.Namespace)))
+		Expect(alice.Send(409, "POST /asks", `{"name":"go"}`)).To(say("1000 requests already wait"))
+		Expect(alice.Post("/agents/support/calls", `{"tool":"drop","key":"more"}`)).To(say("denied", "1000 requests already wait"))
+		Expect(w.Gateway(w.Alice).Call("issue_refund", `{}`)).To(say("1000 requests already wait"))
+		Expect(w.API(w.Bob).Post("/asks", `{"name":"go"}`).Get(".status")).To(Equal("pending"))
 	})
 
 	It("a result, and the journal", func() {

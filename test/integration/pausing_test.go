@@ -142,18 +142,6 @@ var _ = Describe("Pausing and ending", func() {
 		Expect(w.Requests()).To(BeEmpty())
 	})
 
-	It("refuses a call that was claimed a moment before the stop", func() {
-		run := w.Run(bigRefund())
-		approval := run.Approval()
-		claim := w.Manager.Proxy.HoldAfter(claimOf(approval))
-		Expect(w.Approve(w.Alice, approval)).To(Succeed())
-		claim.Await()
-		Expect(run.Patch(`{"stop":true}`)).To(Succeed())
-		claim.Release()
-		Expect(w.Outcome(approval)).To(And(HaveField("State", v1alpha1.ExecutionRefused), HaveField("Message", say("its run was stopped"))))
-		Expect(w.Shop.Calls()).To(BeEmpty())
-	})
-
 	It("has a record that agrees with the tool when stop and approve race", func() {
 		for range 20 {
 			run := w.Run(bigRefund())

@@ -1,16 +1,11 @@
 package integration
 
 import (
-	"net/http"
+	"fmt"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -19,47 +14,20 @@ import (
 	. "github.com/holdpoint/holdpoint/test/framework"
 )
 
-// This control plane has no Job controller or kubelet, so the specs make the pods and get their tokens. test/e2e/cluster has real ones.
 var _ = Describe("A workload", func() {
-	const workload = `{model: null, workload: {template: {spec: {containers: [{name: agent, image: agent}]}}}}`
-	mayCreateJobs := rbacv1.PolicyRule{APIGroups: []string{"batch"}, Resources: []string{"jobs"}, Verbs: []string{"create"}}
 	put := func(spec string) error {
 		return manifest.Apply(w.Ctx, w.Owner, w.Namespace, w.Object(v1alpha1.KindAgent, "support", BaseAgent, spec))
 	}
-	podOf := func(run *Run) *corev1.Pod {
-		GinkgoHelper()
-		Eventually(run.Refresh).Should(HaveField("Job", Not(BeNil())))
-		var job batchv1.Job
-		Expect(w.Admin.Get(w.Ctx, w.Key(run.Status.Job.Name), &job)).To(Succeed())
-		pod := &corev1.Pod{ObjectMeta: job.Spec.Template.ObjectMeta, Spec: job.Spec.Template.Spec}
-		pod.Namespace, pod.GenerateName, pod.Spec.ServiceAccountName = w.Namespace, "pod-", "agent"
-		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(&job, batchv1.SchemeGroupVersion.WithKind("Job"))}
-		return pod
-	}
-	start := func(pod *corev1.Pod) (API, Gateway, string) {
-		GinkgoHelper()
-		Expect(w.Admin.Create(w.Ctx, pod)).To(Succeed())
-		issued, err := kubernetes.NewForConfigOrDie(w.Admin.Config).CoreV1().ServiceAccounts(w.Namespace).CreateToken(w.Ctx, "agent",
-			&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-				Audiences:      []string{pod.Spec.Volumes[0].Projected.Sources[0].ServiceAccountToken.Audience},
-				BoundObjectRef: &authenticationv1.BoundObjectReference{Kind: "Pod", APIVersion: "v1", Name: pod.Name, UID: pod.UID},
-			}}, metav1.CreateOptions{})
-		Expect(err).NotTo(HaveOccurred())
-		api, gateway := w.API(nil), w.Gateway(nil)
-		api.Header = http.Header{"Authorization": {"Bearer " + issued.Status.Token}}
-		gateway.Header = api.Header
-		return api, gateway, issued.Status.Token
-	}
 
 	It("is written only by someone who could create its Job and read its Secrets", func() {
-		Expect(put(workload)).To(refuse("may not create Jobs"))
-		w.Grant(w.Owner, mayCreateJobs)
+		Expect(put(Workload)).To(refuse("may not create Jobs"))
+		w.Grant(w.Owner, MayCreateJobs)
 		Expect(put(`{model: null, workload: {template: {spec: {containers: [{name: agent, imag: agent}]}}}}`)).To(refuse("imag"))
 		Expect(put(`{model: null, workload: {template: {spec: {containers: []}}}}`)).To(refuse("containers is empty"))
-		Expect(put(workload)).To(Succeed())
+		Expect(put(Workload)).To(Succeed())
 
 		w.Bind("holdpoint-admin", w.Dana)
-		w.Grant(w.Dana, mayCreateJobs)
+		w.Grant(w.Dana, MayCreateJobs)
 		Expect(manifest.Apply(w.Ctx, w.Dana, w.Namespace, w.Object(v1alpha1.KindAgent, "other",
 			`{workload: {template: {spec: {containers: [{name: agent, image: agent, envFrom: [{secretRef: {name: model}}]}]}}}}`))).To(refuse("Secret", "model"))
 	})
@@ -67,16 +35,16 @@ var _ = Describe("A workload", func() {
 	Context("whose pod runs", func() {
 		var run *Run
 		BeforeEach(func() {
-			w.Grant(w.Owner, mayCreateJobs)
-			Expect(w.Admin.Create(w.Ctx, &corev1.ServiceAccount{ObjectMeta: w.Meta("agent")})).To(Succeed())
+			w.AllowWorkloads()
 			w.Bind("holdpoint-admin", w.User("system:serviceaccount:"+w.Namespace+":agent")) // which must count for nothing
 			w.Server(`rules: [{tools: [get_order], effect: Read}, {tools: [delete_order], approval: None}]`)
-			w.Agent(workload, `{gateway: {hold: 1s}}`)
+			w.Agent(Workload, `{gateway: {hold: 1s}}`)
 			run = w.Run()
 		})
 
 		It("asks for its own run's requester, and can do nothing else", func() {
-			pod, gateway, token := start(podOf(run))
+			token := w.StartPod(run.Pod())
+			pod, gateway := w.API(token), w.Gateway(token)
 			id := pod.Post("/asks", `{"name":"go","key":"1"}`).Get(".id")
 			approval := run.Approval()
 			Expect(approval.Spec.Requester.Username).To(Equal("alice"))
@@ -86,12 +54,12 @@ var _ = Describe("A workload", func() {
 			pod.Send(400, "POST /asks", `{"name":"keyless"}`)
 			pod.Send(400, "POST /agents/support/calls", `{"tool":"keyless","args":{}}`)
 
-			other, _, _ := start(podOf(w.RunAs(w.Bob, v1alpha1.AgentRunSpec{})))
+			other := w.API(w.StartPod(w.RunAs(w.Bob, v1alpha1.AgentRunSpec{}).Pod()))
 			other.Send(404, "GET /approvals/"+id, "")
 			Expect(other.Post("/asks", `{"name":"go","key":"1"}`).Get(".id")).NotTo(Equal(id))
 
 			config := rest.AnonymousClientConfig(w.Admin.Config)
-			config.BearerToken = token
+			config.BearerToken = token.Token()
 			_, err := kubernetes.NewForConfigOrDie(config).Discovery().ServerGroups()
 			Expect(err).To(MatchError(apierrors.IsUnauthorized, "IsUnauthorized"))
 
@@ -105,23 +73,35 @@ var _ = Describe("A workload", func() {
 			Expect(w.Shop.Calls()).To(HaveLen(1))
 		})
 
+		It("has the open requests of one run, calls and asks together", func() {
+			pod := w.API(w.StartPod(run.Pod()))
+			for i := range v1alpha1.MaxPendingPerRun / 2 {
+				pod.Post("/asks", fmt.Sprintf(`{"name":"go","key":"%d"}`, i))
+				pod.Post("/agents/support/calls", fmt.Sprintf(`{"tool":"drop","key":"%d"}`, i))
+			}
+			run.Waits(v1alpha1.MaxPendingPerRun)
+			Expect(pod.Send(409, "POST /asks", `{"name":"go","key":"more"}`)).To(say("100 requests already wait"))
+			Expect(pod.Post("/agents/support/calls", `{"tool":"drop","key":"more"}`)).To(say("denied", "100 requests already wait"))
+			Expect(pod.Post("/asks", `{"name":"go","key":"0"}`).Get(".status")).To(Equal("pending"))
+			Expect(w.Requests()).To(HaveLen(v1alpha1.MaxPendingPerRun))
+		})
+
 		It("gives nothing to a pod that only wears a run's labels", func() {
-			stray := podOf(run)
+			stray := run.Pod()
 			stray.OwnerReferences[0].UID = "0c2f1b1e-0000-4000-8000-000000000000"
-			pod, _, _ := start(stray)
-			pod.Send(401, "POST /asks", `{"name":"go"}`)
+			w.API(w.StartPod(stray)).Send(401, "POST /asks", `{"name":"go"}`)
 			Expect(w.Requests()).To(BeEmpty())
 		})
 
 		It("gives a pod that starts again the results of its writes, held or not", func() {
-			_, first, _ := start(podOf(run))
+			first := w.Gateway(w.StartPod(run.Pod()))
 			Expect(first.Call("delete_order", `{"id":1}`)).To(Equal("delete_order done"))
 			Expect(first.Call("issue_refund", `{"amount":5}`)).To(say("Pending"))
 			Expect(w.Approve(w.Alice, run.Approval())).To(Succeed())
 			Eventually(first.Call).WithArguments("issue_refund", `{"amount":5}`).Should(Equal("issue_refund done"))
 
 			w.Manager.Restart()
-			_, second, _ := start(podOf(run))
+			second := w.Gateway(w.StartPod(run.Pod()))
 			Expect(second.Call("delete_order", `{"id":1}`)).To(Equal("delete_order done"))
 			Expect(second.Call("issue_refund", `{"amount":5}`)).To(Equal("issue_refund done"))
 			Expect(w.Shop.Calls()).To(HaveLen(2))

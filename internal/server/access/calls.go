@@ -23,8 +23,15 @@ func (p *Person) Ask(ctx context.Context, asking actions.Asking, request v1alpha
 	if err := p.Require(ctx, "get", ResourceOf(request.Ref().Kind), asking.Namespace, ""); err != nil {
 		return nil, err
 	}
+	caller, err := p.caller(ctx, asking.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	if count, limit := p.backend.gate.Pending(ctx, caller); count >= limit {
+		asking.NoRoom = actions.Conflict("%d requests already wait for a person, which is the limit; ask again when some are settled", limit)
+	}
 	if p.IsPod() {
-		return p.askForRun(ctx, asking, request)
+		return p.askForRun(ctx, caller, asking, request)
 	}
 	asking.Caller, asking.For = p.Who.Username, p.Represents
 	return actions.Ask(ctx, actions.OnBehalfOf(p.backend.direct, p.Who), asking, request)

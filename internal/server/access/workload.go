@@ -15,6 +15,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/authz"
 	"github.com/holdpoint/holdpoint/internal/decision"
+	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/server/auth"
@@ -62,13 +63,9 @@ func (p *Person) sees(request v1alpha1.Request) bool {
 }
 
 // askForRun raises a pod's ask in the manager's name, as its run's.
-func (p *Person) askForRun(ctx context.Context, asking actions.Asking, request v1alpha1.Request) (v1alpha1.Request, error) {
+func (p *Person) askForRun(ctx context.Context, caller gate.Caller, asking actions.Asking, request v1alpha1.Request) (v1alpha1.Request, error) {
 	if asking.Key == "" {
 		return nil, Refuse(http.StatusBadRequest, "a workload's ask needs a key, by which it is found when the program starts again")
-	}
-	caller, err := p.caller(ctx, asking.Namespace)
-	if err != nil {
-		return nil, err
 	}
 	agent, err := registry.Agent(ctx, p.backend.cached, asking.Namespace, p.run.Spec.AgentRef.Name)
 	if err != nil {
