@@ -99,7 +99,7 @@ func managerMayChangeApproval(stored *v1alpha1.ToolApproval, sent v1alpha1.ToolA
 }
 
 func managerMayClose(stored v1alpha1.Request, next v1alpha1.RequestPhase) bool {
-	return stored.RequestStatus().Phase == v1alpha1.RequestPending && (next == v1alpha1.RequestCancelled ||
+	return v1alpha1.IsPending(stored) && (next == v1alpha1.RequestCancelled ||
 		(next == v1alpha1.RequestTimedOut && decision.Expired(stored.RequestSpec(), time.Now())))
 }
 

@@ -21,12 +21,15 @@ func ConsolePath(request Request) string {
 	return page + request.GetNamespace() + "/" + request.GetName()
 }
 
+// IsPending reports whether a request waits for a person.
+func IsPending(request Request) bool { return request.RequestStatus().Phase == RequestPending }
+
 // Settled reports whether nothing more can come of a request: it is resolved, and any call behind it has its outcome.
 func Settled(request Request) bool {
 	if approval, ok := request.(*ToolApproval); ok && approval.Status.Phase == RequestApproved {
 		return approval.IsAsk() || approval.Status.Execution.Finished()
 	}
-	return request.RequestStatus().Phase != RequestPending
+	return !IsPending(request)
 }
 
 // RequestSpec is what approvals and questions share.

@@ -119,7 +119,7 @@ func AwaitResolution(ctx context.Context, c client.WithWatch, request v1alpha1.R
 	changed := changes(ctx, c, request.GetNamespace(), ref.Name, map[string]string{ref.Kind: "metadata.name"})
 	for {
 		now, err := GetRequest(ctx, c, request.GetNamespace(), ref)
-		if !Transient(err) && (now == nil || now.RequestStatus().Phase != v1alpha1.RequestPending) {
+		if !Transient(err) && (now == nil || !v1alpha1.IsPending(now)) {
 			return now, err
 		}
 		select {

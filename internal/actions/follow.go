@@ -102,7 +102,7 @@ func (r *Reader) Size() int { return r.journal.Size() }
 
 // refresh reads a request unless it is known to be resolved or deleted.
 func (r *Reader) refresh(ctx context.Context, ref v1alpha1.RequestRef) (err error) {
-	if known, seen := r.requests[ref.UID]; seen && (known == nil || known.RequestStatus().Phase != v1alpha1.RequestPending) {
+	if known, seen := r.requests[ref.UID]; seen && (known == nil || !v1alpha1.IsPending(known)) {
 		return nil
 	}
 	request, err := GetRequest(ctx, r.client, r.run.Namespace, ref)

@@ -26,7 +26,7 @@ func NewInbox(who v1alpha1.Identity, subject authz.Subject) *Inbox {
 // Holds reports whether the person could approve or answer a request now.
 func (i *Inbox) Holds(ctx context.Context, request v1alpha1.Request) (bool, error) {
 	spec := request.RequestSpec()
-	if request.RequestStatus().Phase != v1alpha1.RequestPending || decision.Expired(spec, time.Now()) || !decision.FitsAny(spec, i.who) {
+	if !v1alpha1.IsPending(request) || decision.Expired(spec, time.Now()) || !decision.FitsAny(spec, i.who) {
 		return false, nil
 	}
 	approval, ok := request.(*v1alpha1.ToolApproval)

@@ -97,7 +97,7 @@ func (p *pass) pending(ctx context.Context) ([]v1alpha1.Request, error) {
 				return nil, err
 			}
 		}
-		if request != nil && request.RequestStatus().Phase == v1alpha1.RequestPending {
+		if request != nil && v1alpha1.IsPending(request) {
 			pending = append(pending, request)
 		}
 	}

@@ -35,7 +35,7 @@ func (p *pass) standAs(ctx context.Context, child *v1alpha1.AgentRun, s *state) 
 		if err != nil {
 			return err
 		}
-		if request != nil && request.RequestStatus().Phase == v1alpha1.RequestPending {
+		if request != nil && v1alpha1.IsPending(request) {
 			pending = append(pending, request)
 		}
 	}

@@ -81,16 +81,12 @@ func (p *pass) pace(ctx context.Context, job *batchv1.Job, standing workload.Sta
 	}
 	s := state{phase: standing.Phase, reason: standing.Reason, message: standing.Message}
 	switch {
-	case slices.ContainsFunc(requests, isPending):
+	case slices.ContainsFunc(requests, v1alpha1.IsPending):
 		s.phase = v1alpha1.RunWaiting
 	case standing.Phase == "":
 		return p.awaitPod(ctx, job)
 	}
 	return cmp.Or(p.report(ctx, s), next)
-}
-
-func isPending(request v1alpha1.Request) bool {
-	return request.RequestStatus().Phase == v1alpha1.RequestPending
 }
 
 // awaitPod looks for why a Job has no pod. A quota's refusal, or Pod Security's, shows only in an Event.
@@ -176,7 +172,7 @@ func (p *pass) suspend(ctx context.Context, job *batchv1.Job, suspended bool) er
 func (p *pass) addJobsRequests(ctx context.Context, s *state) error {
 	requests, err := actions.RequestsOf(ctx, p.Gate.Client, p.run)
 	for _, request := range requests {
-		if isPending(request) && !s.phase.Finished() && len(s.pending) < v1alpha1.MaxCallsPerTurn {
+		if v1alpha1.IsPending(request) && !s.phase.Finished() && len(s.pending) < v1alpha1.MaxCallsPerTurn {
 			s.pending = append(s.pending, request)
 		}
 		if approval, ok := request.(*v1alpha1.ToolApproval); ok && approval.Status.Execution != nil && approval.Status.Execution.State == v1alpha1.ExecutionUnknown {

@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/holdpoint/holdpoint/internal/kube"
 	"github.com/holdpoint/holdpoint/internal/live"
 )
 
@@ -73,16 +74,10 @@ func (k *Keeper) Ready(*http.Request) error {
 // Start keeps the certificates until ctx ends. It looks when one is due, and when a webhook configuration changes.
 func (k *Keeper) Start(ctx context.Context) error {
 	changed := make(chan struct{}, 1)
-	for _, kind := range []client.Object{&admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}} {
-		informer, err := k.Informers.GetInformer(ctx, kind)
-		if err == nil {
-			_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-				AddFunc: func(any) { live.Signal(changed) }, UpdateFunc: func(_, _ any) { live.Signal(changed) },
-			})
-		}
-		if err != nil {
-			return err
-		}
+	if err := kube.Observe(ctx, k.Informers, toolscache.ResourceEventHandlerFuncs{
+		AddFunc: func(any) { live.Signal(changed) }, UpdateFunc: func(_, _ any) { live.Signal(changed) },
+	}, &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}); err != nil {
+		return err
 	}
 	for {
 		next, err := k.keep(ctx)

@@ -19,6 +19,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/audit"
 	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/kube"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
@@ -79,21 +80,16 @@ func (c *Courier) Start(ctx context.Context) error {
 		},
 		DeleteFunc: c.deleted,
 	}
-	for kind, handler := range map[client.Object]toolscache.ResourceEventHandler{
-		&v1alpha1.ToolApproval{}: requests, &v1alpha1.ToolQuestion{}: requests,
-		&v1alpha1.ApprovalChannel{}: toolscache.ResourceEventHandlerFuncs{AddFunc: resend, UpdateFunc: func(old, object any) {
-			if !sameVersion(old.(*v1alpha1.ApprovalChannel), object.(*v1alpha1.ApprovalChannel)) {
-				resend(object)
-			}
-		}},
-	} {
-		informer, err := c.Switchboard.Cache.GetInformer(ctx, kind)
-		if err == nil {
-			_, err = informer.AddEventHandler(handler)
+	channels := toolscache.ResourceEventHandlerFuncs{AddFunc: resend, UpdateFunc: func(old, object any) {
+		if !sameVersion(old.(*v1alpha1.ApprovalChannel), object.(*v1alpha1.ApprovalChannel)) {
+			resend(object)
 		}
-		if err != nil {
-			return err
-		}
+	}}
+	if err := errors.Join(
+		kube.Observe(ctx, c.Switchboard.Cache, requests, &v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{}),
+		kube.Observe(ctx, c.Switchboard.Cache, channels, &v1alpha1.ApprovalChannel{}),
+	); err != nil {
+		return err
 	}
 	c.lanes.wait()
 	return nil
@@ -147,22 +143,19 @@ func (c *Courier) consider(request v1alpha1.Request) {
 			c.lanes.add(job{request: request, escalated: escalated})
 		}
 	}
-	if spec.Channel.Escalate != nil && request.RequestStatus().Phase == v1alpha1.RequestPending && request.RequestStatus().Escalation == nil {
+	if spec.Channel.Escalate != nil && v1alpha1.IsPending(request) && request.RequestStatus().Escalation == nil {
 		c.alarms.Store(request.GetUID(), time.AfterFunc(escalatesIn(spec), func() { c.lanes.add(job{request: request, escalated: true}) }))
 	}
 }
 
 func (c *Courier) deleted(object any) {
-	if last, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-		object = last.Obj
-	}
-	if request := object.(v1alpha1.Request); request.RequestSpec().Channel != nil {
+	if request := kube.LastSeen(object).(v1alpha1.Request); request.RequestSpec().Channel != nil {
 		c.consider(asDeleted(request))
 	}
 }
 
 func asDeleted(request v1alpha1.Request) v1alpha1.Request {
-	if request.RequestStatus().Phase == v1alpha1.RequestPending {
+	if v1alpha1.IsPending(request) {
 		request = request.DeepCopyObject().(v1alpha1.Request)
 		decision.Cancel(request, "it was deleted", time.Now())
 	}

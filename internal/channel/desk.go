@@ -111,7 +111,7 @@ func (l *Line) Take(ctx context.Context, sender Sender, reply Reply) (string, er
 	} else {
 		err = person.Decide(ctx, request.(*v1alpha1.ToolApproval), v1alpha1.Decision{Verdict: reply.Verdict, Reason: reply.Reason}, via)
 	}
-	if refusal, ok := errors.AsType[*access.Refusal](err); ok && request.RequestStatus().Phase == v1alpha1.RequestPending {
+	if refusal, ok := errors.AsType[*access.Refusal](err); ok && v1alpha1.IsPending(request) {
 		err = access.Refuse(refusal.Status, "%s; it waits for %s", refusal.Message, decision.StillNeeded(request))
 	}
 	return request.RequestStatus().Message, err
@@ -122,7 +122,7 @@ func (l *Line) Awaiting(ctx context.Context, sender Sender) []v1alpha1.Request {
 	who, mapped := Identify(l.Channel.Spec.Identities, sender)
 	requests, _ := actions.ListRequests(ctx, l.Client, client.MatchingFields{indexChannel: l.Channel.Name}, client.UnsafeDisableDeepCopy) // it is only a hint
 	requests = slices.DeleteFunc(requests, func(request v1alpha1.Request) bool {
-		if !mapped || request.RequestStatus().Phase != v1alpha1.RequestPending || !decision.FitsAny(request.RequestSpec(), who) {
+		if !mapped || !v1alpha1.IsPending(request) || !decision.FitsAny(request.RequestSpec(), who) {
 			return true
 		}
 		served, _ := serves(ctx, l.Client, l.Channel, request.GetNamespace())

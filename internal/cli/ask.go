@@ -56,7 +56,7 @@ func (a *app) askCommand() *cobra.Command {
 
 func (a *app) awaitAnswer(ctx context.Context, asked v1alpha1.Request) error {
 	title := display.Line(asked.RequestSpec().Title)
-	if asked.RequestStatus().Phase == v1alpha1.RequestPending {
+	if v1alpha1.IsPending(asked) {
 		fmt.Fprintf(a.err, "Waiting for %s to decide %s: %s\n", display.Line(asked.RequestSpec().Deciders), asked.GetName(), title)
 	}
 	resolved, err := actions.AwaitResolution(ctx, a.client, asked)

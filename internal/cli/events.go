@@ -110,7 +110,7 @@ func (f *follower) shorten(text string) string {
 
 func (f *follower) printRequest(request v1alpha1.Request) {
 	spec, name := request.RequestSpec(), request.GetName()
-	if request.RequestStatus().Phase != v1alpha1.RequestPending {
+	if !v1alpha1.IsPending(request) {
 		f.say("  "+name+":", "waited for "+spec.Deciders+": "+spec.Title)
 		return
 	}

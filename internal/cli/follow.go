@@ -131,7 +131,7 @@ func (f *follower) askInline(ctx context.Context, request v1alpha1.Request, chan
 			return
 		case <-changed:
 			snapshot, err := f.reader.Read(ctx)
-			if now := snapshot.Requests[request.GetUID()]; !actions.Transient(err) && (now == nil || now.RequestStatus().Phase != v1alpha1.RequestPending) {
+			if now := snapshot.Requests[request.GetUID()]; !actions.Transient(err) && (now == nil || !v1alpha1.IsPending(now)) {
 				withdraw()
 			}
 		}

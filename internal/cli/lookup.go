@@ -98,19 +98,3 @@ func (a *app) flagsToRepeat() string {
 	}
 	return flags
 }
-
-// parsePairs reads KEY=VALUE arguments.
-func parsePairs(pairs []string) (v1alpha1.Context, error) {
-	var facts v1alpha1.Context
-	for _, pair := range pairs {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok || key == "" {
-			return nil, fmt.Errorf("--with takes KEY=VALUE, and got %q", pair)
-		}
-		if facts == nil {
-			facts = v1alpha1.Context{}
-		}
-		facts[key] = value
-	}
-	return facts, nil
-}

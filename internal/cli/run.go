@@ -3,12 +3,9 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -56,19 +53,6 @@ func (a *app) runCommand() *cobra.Command {
 		return a.followToEnd(ctx, run, output)
 	})
 	return command
-}
-
-// readText gives text, or for "-" what standard input holds, up to just past the limit.
-func (a *app) readText(text string) (string, error) {
-	if text != "-" {
-		return text, nil
-	}
-	decoded := transform.NewReader(a.in, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	read, err := io.ReadAll(io.LimitReader(decoded, v1alpha1.MaxTextBytes+1))
-	if len(read) > v1alpha1.MaxTextBytes {
-		return "", fmt.Errorf("standard input holds more than the limit of %d KiB", v1alpha1.MaxTextBytes>>10)
-	}
-	return string(read), err
 }
 
 func (a *app) followToEnd(ctx context.Context, run *v1alpha1.AgentRun, output *format) error {

@@ -56,17 +56,8 @@ func setupRuns(ctx context.Context, mgr ctrl.Manager, loop *agent.Loop) error {
 		Watches(&v1alpha1.ToolQuestion{}, toRun, resolved).
 		Watches(&v1alpha1.Agent{}, handler.EnqueueRequestsFromMapFunc(r.runsOfAgent), builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.ToolServer{}, handler.EnqueueRequestsFromMapFunc(r.troubledRuns), builder.WithPredicates(becameReady)).
-		Watches(&v1alpha1.AgentRun{}, handler.EnqueueRequestsFromMapFunc(r.restOfSession), builder.WithPredicates(predicate.Funcs{
-			CreateFunc: func(event.CreateEvent) bool { return false },
-			UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectNew.(*v1alpha1.AgentRun).Status.Phase.Finished() },
-		})).
-		Watches(&v1alpha1.AgentRun{}, handler.EnqueueRequestsFromMapFunc(parentOf)).
-		Watches(&v1alpha1.AgentRun{}, handler.EnqueueRequestsFromMapFunc(r.descendants), builder.WithPredicates(bearsOnChildren)).
-		Watches(&v1alpha1.AgentRun{}, handler.Funcs{UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue reconcileQueue) {
-			if r.waitsForUnseen(ctx, e.ObjectNew.(*v1alpha1.AgentRun)) {
-				queue.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.ObjectNew)}, unseenPeriod)
-			}
-		}}).
+		Watches(&v1alpha1.AgentRun{}, r.relatives()).
+		Watches(&v1alpha1.AgentRun{}, handler.Funcs{UpdateFunc: r.lookForUnseen}).
 		Watches(&batchv1.Job{}, handler.EnqueueRequestsFromMapFunc(runOfWorkload)).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(runOfWorkload)).
 		Watches(&v1alpha1.ToolApproval{}, handler.EnqueueRequestsFromMapFunc(r.workloadOfRequest)).
@@ -95,15 +86,6 @@ func (r *runReconciler) runsOfAgent(ctx context.Context, agent client.Object) []
 		client.InNamespace(agent.GetNamespace()), client.MatchingFields{v1alpha1.FieldAgentName: agent.GetName()})
 }
 
-func (r *runReconciler) restOfSession(ctx context.Context, ended client.Object) []reconcile.Request {
-	ref := ended.(*v1alpha1.AgentRun).Spec.SessionRef
-	if ref == nil {
-		return nil
-	}
-	return listed(ctx, r.cache, &v1alpha1.AgentRunList{},
-		client.InNamespace(ended.GetNamespace()), client.MatchingFields{v1alpha1.FieldSessionName: ref.Name})
-}
-
 func (r *runReconciler) troubledRuns(ctx context.Context, server client.Object) []reconcile.Request {
 	return listed(ctx, r.cache, &v1alpha1.AgentRunList{},
 		client.InNamespace(server.GetNamespace()), client.MatchingFields{indexTroubled: "true"})
@@ -127,6 +109,12 @@ func (r *runReconciler) Reconcile(ctx context.Context, request reconcile.Request
 }
 
 const unseenPeriod = 2 * time.Second
+
+func (r *runReconciler) lookForUnseen(ctx context.Context, e event.UpdateEvent, queue reconcileQueue) {
+	if r.waitsForUnseen(ctx, e.ObjectNew.(*v1alpha1.AgentRun)) {
+		queue.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.ObjectNew)}, unseenPeriod)
+	}
+}
 
 // waitsForUnseen reports whether the cache lacks a request that the run waits for. One that is made
 // and deleted while the watch is down never causes an event, so the run must look for itself.

@@ -7,10 +7,10 @@ import (
 
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/audit"
+	"github.com/holdpoint/holdpoint/internal/kube"
 	"github.com/holdpoint/holdpoint/internal/telemetry"
 )
 
@@ -53,16 +53,7 @@ func (a *Auditor) Start(ctx context.Context) error {
 			}
 		},
 	}
-	for _, kind := range []client.Object{&v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{}} {
-		informer, err := a.Cache.GetInformer(ctx, kind)
-		if err != nil {
-			return err
-		}
-		if _, err := informer.AddEventHandler(handler); err != nil {
-			return err
-		}
-	}
-	return nil
+	return kube.Observe(ctx, a.Cache, handler, &v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{})
 }
 
 func measureWait(request v1alpha1.Request) {

@@ -6,24 +6,48 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 )
 
-func parentOf(_ context.Context, run client.Object) []reconcile.Request {
-	if ref := run.(*v1alpha1.AgentRun).Spec.ParentRef; ref != nil {
-		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: run.GetNamespace(), Name: ref.Name}}}
+// relatives wakes the runs that a change to one bears on: always its parent, its descendants when
+// it is stopped, suspended, resumed or gone, and the rest of its session when its turn is over.
+func (r *runReconciler) relatives() handler.EventHandler {
+	wake := func(ctx context.Context, queue reconcileQueue, run *v1alpha1.AgentRun, bearsOnChildren, over bool) {
+		var requests []reconcile.Request
+		if ref := run.Spec.ParentRef; ref != nil {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: run.Namespace, Name: ref.Name}})
+		}
+		if bearsOnChildren {
+			requests = append(requests, r.descendants(ctx, run)...)
+		}
+		if ref := run.Spec.SessionRef; ref != nil && over {
+			requests = append(requests, listed(ctx, r.cache, &v1alpha1.AgentRunList{},
+				client.InNamespace(run.Namespace), client.MatchingFields{v1alpha1.FieldSessionName: ref.Name})...)
+		}
+		for _, request := range requests {
+			queue.Add(request)
+		}
 	}
-	return nil
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue reconcileQueue) {
+			wake(ctx, queue, e.Object.(*v1alpha1.AgentRun), true, false)
+		},
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue reconcileQueue) {
+			run := e.ObjectNew.(*v1alpha1.AgentRun)
+			if e.ObjectOld.GetUID() != run.UID { // it was replaced while the watch was down
+				wake(ctx, queue, e.ObjectOld.(*v1alpha1.AgentRun), true, true)
+			}
+			wake(ctx, queue, run, specChanged.Update(e) || run.Ended() != "", run.Status.Phase.Finished())
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue reconcileQueue) {
+			wake(ctx, queue, e.Object.(*v1alpha1.AgentRun), true, true)
+		},
+	}
 }
-
-// bearsOnChildren passes a run that was stopped, suspended, resumed or deleted, or has ended.
-var bearsOnChildren = predicate.Or[client.Object](specChanged, predicate.Funcs{
-	UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectNew.(*v1alpha1.AgentRun).Ended() != "" },
-})
 
 // children lists a run's sub-agents' runs that have not finished.
 func (r *runReconciler) children(ctx context.Context, run client.Object) []v1alpha1.AgentRun {

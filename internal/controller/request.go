@@ -54,7 +54,7 @@ func setupRequests[R v1alpha1.Request](mgr ctrl.Manager, g *gate.Gate, relay *ga
 }
 
 func (r *requestReconciler[R]) Reconcile(ctx context.Context, request R) (ctrl.Result, error) {
-	spec, pending := request.RequestSpec(), request.RequestStatus().Phase == v1alpha1.RequestPending
+	spec, pending := request.RequestSpec(), v1alpha1.IsPending(request)
 	approval, _ := v1alpha1.Request(request).(*v1alpha1.ToolApproval)
 	if v1alpha1.Settled(request) || (!pending && spec.CreatedBy != r.gate.Manager) {
 		return ctrl.Result{}, nil

@@ -5,16 +5,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
-	"github.com/holdpoint/holdpoint/internal/actions"
-	"github.com/holdpoint/holdpoint/internal/journal"
-	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
 // Caller is a program outside the manager, and whom it works for.
@@ -65,7 +61,7 @@ func (g *Gate) Index(ctx context.Context, indexer client.FieldIndexer) (err erro
 			if tagged && g.raised(request) && !v1alpha1.Settled(request) {
 				return []string{tag + "-"}
 			}
-			if spec := request.RequestSpec(); !g.raised(request) && isPending(request) { // an ask
+			if spec := request.RequestSpec(); !g.raised(request) && v1alpha1.IsPending(request) { // an ask
 				return []string{Caller{Username: spec.CreatedBy, Requester: spec.Requester}.tag()}
 			}
 			return nil
@@ -93,63 +89,4 @@ func (g *Gate) onAnyReplica() *Gate {
 	unfenced := *g
 	unfenced.Leading = func() error { return nil }
 	return &unfenced
-}
-
-// callerLedger is the memory of a call from outside. Without kept, it lasts as long as its caller's request.
-type callerLedger struct {
-	pending   func() (count, limit int)
-	precedent *transcript.Result
-	claim     *transcript.Claim
-	result    *transcript.Result
-	// kept, if set, stores a call that has been claimed, and with always any call.
-	kept   *journal.Kept
-	always bool
-}
-
-func (g *Gate) openOf(ctx context.Context, caller Caller) []v1alpha1.Request {
-	requests, _ := actions.ListRequests(ctx, g.Client, client.InNamespace(caller.Namespace), // the cache has just answered
-		client.MatchingFields{indexOpenOfCaller: caller.tag()}, client.UnsafeDisableDeepCopy)
-	return requests
-}
-
-func isPending(request v1alpha1.Request) bool {
-	return request.RequestStatus().Phase == v1alpha1.RequestPending
-}
-
-// Pending counts the caller's calls and asks that wait for a person, and says how many it may have.
-func (g *Gate) Pending(ctx context.Context, caller Caller) (count, limit int) {
-	requests, limit := g.openOf(ctx, caller), v1alpha1.MaxPendingPerCaller
-	if caller.Run != nil {
-		requests, _ = actions.RequestsOf(ctx, g.Client, caller.Run) // the cache has just answered
-		limit = v1alpha1.MaxPendingPerRun
-	}
-	return len(slices.DeleteFunc(requests, func(request v1alpha1.Request) bool { return !isPending(request) })), limit
-}
-
-func (g *Gate) ledgerOf(ctx context.Context, caller Caller) *callerLedger {
-	return &callerLedger{pending: func() (int, int) { return g.Pending(ctx, caller) }}
-}
-
-func (l *callerLedger) Pending() (count, limit int)         { return l.pending() }
-func (l *callerLedger) Precedent(string) *transcript.Result { return l.precedent }
-func (*callerLedger) Earlier(types.UID) bool                { return true }
-
-func (l *callerLedger) SaveClaim(ctx context.Context, claim transcript.Claim) error {
-	if l.kept != nil {
-		if err := l.kept.Append(ctx, transcript.Record{Claim: &claim}); err != nil {
-			return err
-		}
-	}
-	l.claim = &claim
-	return nil
-}
-
-func (l *callerLedger) SaveResult(ctx context.Context, result transcript.Result) error {
-	if l.kept != nil && (l.always || l.claim != nil) {
-		if err := l.kept.Append(ctx, transcript.Record{Result: &result}); err != nil {
-			return err
-		}
-	}
-	l.result = &result
-	return nil
 }

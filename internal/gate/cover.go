@@ -34,7 +34,7 @@ func (p *passage) coverForRun(ctx context.Context) error {
 	for i := range siblings.Items {
 		grant := &siblings.Items[i]
 		if grant.Status.Phase != v1alpha1.RequestApproved || grant.Status.Decisions[0].Scope != v1alpha1.ScopeRun ||
-			!p.Ledger.Earlier(grant.UID) || grant.Spec.Tool != p.Tool || grant.Spec.ToolDigest != approval.Spec.ToolDigest {
+			*grant.Spec.RunRef != *p.Run || !p.Ledger.Earlier(grant.UID) || grant.Spec.Tool != p.Tool || grant.Spec.ToolDigest != approval.Spec.ToolDigest {
 			continue
 		}
 		err := actions.Decide(ctx, p.Client, approval, v1alpha1.Decision{

@@ -64,26 +64,6 @@ func (p *passage) delegate(ctx context.Context, t *target) error {
 	return cmp.Or(err, ErrDelegated)
 }
 
-// FetchRun reads the very run that ref names, as Fetch does a request.
-func (g *Gate) FetchRun(ctx context.Context, namespace string, ref v1alpha1.RunRef) (*v1alpha1.AgentRun, error) {
-	if run, err := actions.GetRun(ctx, g.Client, namespace, ref); run != nil || err != nil {
-		return run, err
-	}
-	return actions.GetRun(ctx, g.Live, namespace, ref)
-}
-
-// RunsAbove gives the runs above a sub-agent's, nearest first, and says why one of them can go no further, if one cannot.
-func (g *Gate) RunsAbove(ctx context.Context, run *v1alpha1.AgentRun) (ancestors []*v1alpha1.AgentRun, ended string, err error) {
-	for ref := run.Spec.ParentRef; ref != nil; {
-		parent, err := g.FetchRun(ctx, run.Namespace, *ref)
-		if parent == nil {
-			return ancestors, "was deleted", err
-		}
-		ancestors, ended, ref = append(ancestors, parent), cmp.Or(ended, parent.Ended()), parent.Spec.ParentRef
-	}
-	return ancestors, ended, nil
-}
-
 // collect makes a finished child's answer the call's result.
 func (p *passage) collect(ctx context.Context, ref v1alpha1.RunRef) error {
 	const mayHaveActed = " Calls that it had made by then stand."

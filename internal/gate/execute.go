@@ -5,19 +5,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/audit"
-	"github.com/holdpoint/holdpoint/internal/display"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/telemetry"
 	"github.com/holdpoint/holdpoint/internal/tools"
@@ -182,114 +176,4 @@ func (p *passage) afterCall(ctx context.Context, claim transcript.Claim, reply t
 		return err
 	}
 	return trouble.New("ToolServerUnavailable", "the call to %s did not go through (%s); check its ToolServer", p.Tool, reply.Text)
-}
-
-// lastClaim reads the claim from where it is kept: on the approval, or else in the ledger.
-func (p *passage) lastClaim() transcript.Claim {
-	if p.approval == nil {
-		return *cmp.Or(p.Claim, &transcript.Claim{})
-	}
-	return transcript.Claim{
-		Execution:  *cmp.Or(p.approval.Status.Execution, &v1alpha1.Execution{}),
-		Repeatable: p.approval.Spec.Retry == v1alpha1.RetryIdempotent,
-	}
-}
-
-// saveClaim fails if anyone else has written since the claim was read.
-func (p *passage) saveClaim(ctx context.Context, claim transcript.Claim) error {
-	if err := p.Leading(); err != nil {
-		return err
-	}
-	// A stop must not cut the write short, or it would be stored with nobody knowing.
-	ctx = context.WithoutCancel(ctx)
-	if p.approval == nil {
-		return p.Ledger.SaveClaim(ctx, claim)
-	}
-	return p.swapExecution(ctx, p.approval, &claim.Execution)
-}
-
-// swapExecution fails if the stored execution is no longer the one that was read. Another change, such as a delivery, is no conflict.
-// A new claim whose reply is lost is looked for, or it would end Unknown with no call made.
-func (g *Gate) swapExecution(ctx context.Context, approval *v1alpha1.ToolApproval, next *v1alpha1.Execution) error {
-	claimOf := func(of *v1alpha1.ToolApproval) string {
-		return cmp.Or(of.Status.Execution, &v1alpha1.Execution{}).ClaimID
-	}
-	isNewClaim, patience := next.ClaimID != claimOf(approval), wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Steps: 7}
-	for attempt := approval; ; {
-		sent := &v1alpha1.ToolApproval{ObjectMeta: attempt.ObjectMeta, Status: attempt.Status} // the API server would parse a spec, and drop it
-		sent.Status.Execution = next
-		err := g.Client.Status().Update(ctx, sent)
-		if err == nil {
-			*approval = *sent
-			return nil
-		}
-		stored := &v1alpha1.ToolApproval{}
-		switch readErr := g.Live.Get(ctx, client.ObjectKeyFromObject(approval), stored); {
-		case readErr == nil && isNewClaim && claimOf(stored) == next.ClaimID:
-			*approval = *stored
-			return nil
-		case apierrors.IsNotFound(readErr) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err):
-			return err
-		case readErr == nil && (stored.UID != approval.UID || !equality.Semantic.DeepEqual(stored.Status.Execution, approval.Status.Execution)):
-			return err
-		case readErr == nil && stored.ResourceVersion != attempt.ResourceVersion:
-			attempt = stored
-		case isNewClaim && patience.Steps > 0:
-			time.Sleep(patience.Step())
-		default:
-			return err
-		}
-	}
-}
-
-// finish is step 6. The result is stored first: from it the outcome can be
-// recorded after a crash, and not the other way round.
-func (p *passage) finish(ctx context.Context, result transcript.Result) error {
-	if p.approval == nil && p.letThrough {
-		p.record(audit.Outcome, string(result.Outcome), nil, messageOf(result), result.Outcome != transcript.Succeeded)
-	}
-	// With no lease to keep replicas apart, one that has not made the call must first win the approval's lock.
-	if p.attemptNumber > 0 && !p.called {
-		if err := p.recordOutcome(ctx, p.approval, result); err != nil {
-			return err
-		}
-	}
-	err := p.Ledger.SaveResult(ctx, result)
-	if err != nil && !errors.Is(err, ErrNoRoom) {
-		return err
-	}
-	return cmp.Or(p.recordOutcome(ctx, p.approval, result), err)
-}
-
-// ErrNoRoom is what a Ledger wraps when it can never store a result. The outcome is recorded all the same.
-var ErrNoRoom = errors.New("no room for the result")
-
-// Settle records the outcome of a call whose result was stored just before a crash.
-func (g *Gate) Settle(ctx context.Context, namespace string, result transcript.Result) error {
-	if result.Request == nil || result.Request.Kind != v1alpha1.KindToolApproval {
-		return nil
-	}
-	request, err := g.Fetch(ctx, namespace, *result.Request)
-	if request == nil {
-		return err
-	}
-	return g.recordOutcome(ctx, request.(*v1alpha1.ToolApproval), result)
-}
-
-func (g *Gate) recordOutcome(ctx context.Context, approval *v1alpha1.ToolApproval, result transcript.Result) error {
-	if approval == nil || approval.Status.Phase != v1alpha1.RequestApproved || approval.Status.Execution.Finished() {
-		return nil
-	}
-	ended := approval.Status.Execution.End(v1alpha1.ExecutionState(result.Outcome), messageOf(result), time.Now())
-	if err := g.swapExecution(ctx, approval, ended); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("recording the outcome: %w", err)
-	}
-	return nil
-}
-
-func messageOf(result transcript.Result) string {
-	if result.Outcome == transcript.Succeeded {
-		return ""
-	}
-	return display.Summary(result.Text, v1alpha1.MaxMessageLength)
 }

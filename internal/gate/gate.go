@@ -1,10 +1,11 @@
 // Package gate is the only code that lets a call through to a tool.
 //
-// A call takes six steps, in three files:
+// A call takes six steps, in these files:
 //
 //	judge.go     1. check the arguments    2. evaluate policy, and ask if it holds
 //	recheck.go   3. revalidate an approval against today's facts
-//	execute.go   4. claim    5. call    6. store the result, then record the outcome
+//	execute.go   4. claim, by claim.go     5. call
+//	outcome.go   6. store the result, then record the outcome
 //
 // direct.go, local.go, relay.go and delegate.go take other sorts of call through the steps that apply to them.
 //

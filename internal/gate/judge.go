@@ -124,15 +124,6 @@ func (p *passage) locateTool(ctx context.Context) (t *target, err error) {
 	return nil, refuse("the agent has no tool %s", display.Summary(p.Tool, 200))
 }
 
-// FetchAgent says that an Agent is missing only when the API server does, since work ends over that.
-func (g *Gate) FetchAgent(ctx context.Context, namespace, name string) (*v1alpha1.Agent, error) {
-	agent, err := registry.Agent(ctx, g.Client, namespace, name)
-	if trouble.Is(err, registry.AgentNotFound) {
-		return registry.Agent(ctx, g.Live, namespace, name)
-	}
-	return agent, err
-}
-
 // openRules blocks until policies are loaded, since the cache answers nothing before then.
 func (p *passage) openRules(ctx context.Context, t *target) error {
 	if err := registry.Ready(t.server); err != nil {

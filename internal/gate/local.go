@@ -94,7 +94,7 @@ func (g *Gate) Local(ctx context.Context, call LocalCall) (Permit, error) {
 		if ended.endsRun { // its reason is for the record, and not for a model
 			permit.Reason = "This call was cancelled, and was not run."
 		}
-	case err == nil && request.RequestStatus().Phase != v1alpha1.RequestPending: // another pass has raised it meanwhile
+	case err == nil && !v1alpha1.IsPending(request): // another pass has raised it meanwhile
 		err = ErrRaced
 	}
 	if apierrors.IsConflict(err) {

@@ -113,15 +113,6 @@ func (p *passage) create(ctx context.Context, request v1alpha1.Request) (v1alpha
 	return request, nil
 }
 
-// Fetch reads the very request that ref names. It gives nil if that was deleted.
-func (g *Gate) Fetch(ctx context.Context, namespace string, ref v1alpha1.RequestRef) (v1alpha1.Request, error) {
-	// The cache may not have seen a new request yet, so only the API server can say that one is gone.
-	if request, err := actions.GetRequest(ctx, g.Client, namespace, ref); request != nil || err != nil {
-		return request, err
-	}
-	return actions.GetRequest(ctx, g.Live, namespace, ref)
-}
-
 // TextDeleted is the result of a call whose request was deleted.
 const TextDeleted = "This call was cancelled: its request was deleted. If it had already been approved, it may have run."
 

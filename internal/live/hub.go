@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/kube"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -147,26 +147,13 @@ func (h *Hub) Feed(ctx context.Context, informers cache.Informers) error {
 		UpdateFunc: func(_, object any) { h.observe(object, false) },
 		DeleteFunc: func(object any) { h.observe(object, true) },
 	}
-	for _, kind := range []client.Object{
+	return kube.Observe(ctx, informers, handler,
 		&v1alpha1.AgentRun{}, &v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{}, &v1alpha1.AgentSession{},
-		&v1alpha1.Agent{}, &v1alpha1.ToolServer{}, &v1alpha1.ApprovalPolicy{}, &v1alpha1.ClusterApprovalPolicy{},
-	} {
-		informer, err := informers.GetInformer(ctx, kind)
-		if err != nil {
-			return err
-		}
-		if _, err := informer.AddEventHandler(handler); err != nil {
-			return err
-		}
-	}
-	return nil
+		&v1alpha1.Agent{}, &v1alpha1.ToolServer{}, &v1alpha1.ApprovalPolicy{}, &v1alpha1.ClusterApprovalPolicy{})
 }
 
 func (h *Hub) observe(seen any, deleted bool) {
-	if last, ok := seen.(toolscache.DeletedFinalStateUnknown); ok {
-		seen = last.Obj
-	}
-	object := seen.(client.Object)
+	object := kube.LastSeen(seen)
 	names := []string{object.GetName()}
 	switch object := object.(type) {
 	case *v1alpha1.AgentRun:

@@ -174,24 +174,6 @@ func (j *judgement) applyInherited(vars variables) (binding []match) {
 	return binding
 }
 
-// Fallback gives an agent's fallback approvers, or else those of the nearest agent above it.
-func Fallback(agent *v1alpha1.Agent, ancestors []Ancestor) *v1alpha1.Approvers {
-	fallback := agent.Spec.FallbackApprovers
-	for _, ancestor := range ancestors {
-		fallback = cmp.Or(fallback, ancestor.Agent.Spec.FallbackApprovers)
-	}
-	return fallback
-}
-
-// ChannelOf does the same for its channel.
-func ChannelOf(agent *v1alpha1.Agent, ancestors []Ancestor) *v1alpha1.ChannelRef {
-	channel := agent.Spec.Channel
-	for _, ancestor := range ancestors {
-		channel = cmp.Or(channel, ancestor.Agent.Spec.Channel)
-	}
-	return channel
-}
-
 func (j *judgement) applyDefault(own []match) {
 	spared := slices.IndexFunc(own, func(m match) bool {
 		return m.names(j.book.tool) && m.Approval.Holds() && !m.binds()

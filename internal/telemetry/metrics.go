@@ -75,7 +75,7 @@ func (c Census) Collect(out chan<- prometheus.Metric) {
 	}
 	pending, oldest := map[string]int{}, map[string]time.Duration{}
 	note := func(request v1alpha1.Request) {
-		if namespace := request.GetNamespace(); request.RequestStatus().Phase == v1alpha1.RequestPending {
+		if namespace := request.GetNamespace(); v1alpha1.IsPending(request) {
 			pending[namespace]++
 			oldest[namespace] = max(oldest[namespace], time.Since(request.RequestSpec().RequestedAt.Time))
 		}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/manifest"
 	. "github.com/holdpoint/holdpoint/test/framework"
 )
@@ -84,6 +85,20 @@ var _ = Describe("A workload", func() {
 			Expect(pod.Post("/agents/support/calls", `{"tool":"drop","key":"more"}`)).To(say("denied", "100 requests already wait"))
 			Expect(pod.Post("/asks", `{"name":"go","key":"0"}`).Get(".status")).To(Equal("pending"))
 			Expect(w.Requests()).To(HaveLen(v1alpha1.MaxPendingPerRun))
+		})
+
+		It("is covered by an approval for the rest of its own run, and not of an earlier run of the same name", func() {
+			gateway := w.Gateway(w.StartPod(run.Pod()))
+			Expect(gateway.Call("issue_refund", `{"amount":1}`)).To(say("Pending"))
+			Expect(actions.Decide(w.Ctx, w.Alice, run.Approval(), v1alpha1.Decision{Verdict: v1alpha1.Approve, Scope: v1alpha1.ScopeRun})).To(Succeed())
+			for _, args := range []string{`{"amount":1}`, `{"amount":2}`} {
+				Eventually(gateway.Call).WithArguments("issue_refund", args).Should(Equal("issue_refund done"))
+			}
+
+			Expect(w.Owner.Delete(w.Ctx, run.AgentRun)).To(Succeed())
+			Expect(actions.Start(w.Ctx, w.Alice, w.Key(run.Name), v1alpha1.AgentRunSpec{AgentRef: run.Spec.AgentRef, Input: "again"})).Error().NotTo(HaveOccurred())
+			Expect(w.Gateway(w.StartPod(run.Pod())).Call("issue_refund", `{"amount":3}`)).To(say("waits for a person"))
+			Expect(w.Shop.Calls()).To(HaveLen(2))
 		})
 
 		It("gives nothing to a pod that only wears a run's labels", func() {

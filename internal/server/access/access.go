@@ -20,13 +20,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
-	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/authz"
 	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/server/auth"
 	"github.com/holdpoint/holdpoint/internal/transcript"
-	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
 // +kubebuilder:rbac:groups=holdpoint.dev,resources=agentruns,verbs=create;patch;delete
@@ -88,43 +86,6 @@ func (b *Backend) Identify(authenticator *auth.Authenticator, r *http.Request) (
 	}
 	person.Represents = strings.TrimSpace(r.Header.Get(RequesterHeader))
 	return person, nil
-}
-
-// Refusal is an error with the HTTP status that it deserves.
-type Refusal struct {
-	Status  int
-	Message string
-}
-
-func (r *Refusal) Error() string { return r.Message }
-
-// Refuse makes a Refusal.
-func Refuse(status int, format string, args ...any) error {
-	return &Refusal{status, fmt.Sprintf(format, args...)}
-}
-
-// Classify gives any error's status and its message for a person.
-func Classify(err error) Refusal {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		return *refusal
-	}
-	refusal := Refusal{http.StatusInternalServerError, actions.Reason(err)}
-	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
-	switch {
-	case errors.Is(err, auth.ErrAnonymous):
-		refusal.Status = http.StatusUnauthorized
-	case tooLarge || apierrors.IsRequestEntityTooLargeError(err):
-		refusal = Refusal{http.StatusRequestEntityTooLarge, "the request is over the limit of 2 MiB; send less"}
-	case apierrors.IsBadRequest(err) || apierrors.IsInvalid(err):
-		refusal.Status = http.StatusBadRequest
-	case apierrors.IsForbidden(err):
-		refusal.Status = http.StatusForbidden
-	case apierrors.IsNotFound(err):
-		refusal.Status = http.StatusNotFound
-	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
-		refusal.Status = http.StatusConflict
-	}
-	return refusal
 }
 
 // Require refuses a person who lacks a verb on one of our resources, which may be such as toolapprovals/status.
@@ -226,10 +187,4 @@ func (b *Backend) settle(ctx context.Context, written client.Object, deleted boo
 		order, err := resourceversion.CompareResourceVersion(seen.GetResourceVersion(), written.GetResourceVersion())
 		return order >= 0, err
 	})
-}
-
-// IsTrouble reports whether an error only says that something is missing or down.
-func IsTrouble(err error) bool {
-	_, ok := errors.AsType[*trouble.Error](err)
-	return ok
 }

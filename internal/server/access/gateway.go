@@ -77,7 +77,7 @@ func (g *Gateway) Await(ctx context.Context, request v1alpha1.Request, ticket st
 		if err == nil && request == nil {
 			return &transcript.Result{Outcome: transcript.Cancelled, Text: gate.TextDeleted}, nil
 		}
-		if err == nil && request.RequestStatus().Phase != v1alpha1.RequestPending {
+		if err == nil && !v1alpha1.IsPending(request) {
 			progress.Resolved = true
 			var result *transcript.Result
 			if result, err = g.collect(ctx, request, ticket); err == nil || errors.Is(err, ErrGaveUp) || isRefusal(err) {
@@ -98,11 +98,6 @@ func (g *Gateway) Await(ctx context.Context, request v1alpha1.Request, ticket st
 		case <-retry:
 		}
 	}
-}
-
-func isRefusal(err error) bool {
-	_, ok := errors.AsType[*Refusal](err)
-	return ok
 }
 
 func (g *Gateway) collect(ctx context.Context, request v1alpha1.Request, ticket string) (*transcript.Result, error) {

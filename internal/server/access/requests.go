@@ -86,7 +86,7 @@ func (p *Person) AwaitResolution(ctx, wait context.Context, kind, namespace, nam
 	watcher := p.backend.hub.Watch(wait, live.Topic{Namespace: namespace, Name: name})
 	for {
 		request, err := p.Request(ctx, kind, namespace, name)
-		if err != nil || request.RequestStatus().Phase != v1alpha1.RequestPending {
+		if err != nil || !v1alpha1.IsPending(request) {
 			return request, err
 		}
 		select {

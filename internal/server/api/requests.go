@@ -93,7 +93,7 @@ func (e *exchange) listRequests(ctx context.Context, kind, key string) error {
 	}
 	differs := func(want string, ref *v1alpha1.LocalRef) bool { return want != "" && (ref == nil || ref.Name != want) }
 	requests = slices.DeleteFunc(requests, func(request v1alpha1.Request) bool {
-		spec, pending := request.RequestSpec(), request.RequestStatus().Phase == v1alpha1.RequestPending
+		spec, pending := request.RequestSpec(), v1alpha1.IsPending(request)
 		return differs(agent, spec.AgentRef) || differs(session, spec.SessionRef) || (status != "" && pending != (status == "pending"))
 	})
 	slices.SortFunc(requests, func(a, b v1alpha1.Request) int {

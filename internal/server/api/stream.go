@@ -167,7 +167,7 @@ func (s *stream) tell(snapshot transcript.Snapshot, happened transcript.Event) e
 		switch s.count++; {
 		case s.count > s.after:
 			err = s.send(e)
-		case happened.Kind == transcript.Requested && happened.Request.RequestStatus().Phase == v1alpha1.RequestPending:
+		case happened.Kind == transcript.Requested && v1alpha1.IsPending(happened.Request):
 			// Resuming empties the client's list of requests. Unwrapped, this leaves its cursor alone.
 			err = s.out.send(e)
 		}

@@ -76,7 +76,7 @@ type card struct {
 	Typed map[string][]string
 }
 
-func (c card) pending() bool { return c.RequestStatus().Phase == v1alpha1.RequestPending }
+func (c card) pending() bool { return v1alpha1.IsPending(c) }
 
 func (c card) id(part string) string { return "r-" + string(c.GetUID()) + "-" + part }
 

@@ -26,7 +26,7 @@ func (v *visit) stories(ctx context.Context, snapshots []transcript.Snapshot) ([
 	for i, snapshot := range snapshots {
 		stories[i] = story{Snapshot: snapshot, Events: snapshot.Events(), Cards: map[types.UID]card{}}
 		for _, request := range snapshot.Requests {
-			if request == nil || request.RequestStatus().Phase != v1alpha1.RequestPending {
+			if request == nil || !v1alpha1.IsPending(request) {
 				continue
 			}
 			c, err := v.card(ctx, mine, request, v.r.URL.Path)
