@@ -1,5 +1,6 @@
 # The image that `make image` has pushed to a registry of yours.
 image: ""
+# Such as [{name: registry-login}].
 imagePullSecrets: []
 replicas: 2
 # How long finished runs and requests are kept, such as 720h. When empty, for ever.

@@ -111,8 +111,8 @@ func Conflict(format string, args ...any) error {
 	}}
 }
 
-// AwaitResolution watches a request until it is resolved. It gives nil if that is deleted first.
-func AwaitResolution(ctx context.Context, c client.WithWatch, request v1alpha1.Request) (v1alpha1.Request, error) {
+// AwaitResolution watches a request until it is resolved. It gives nil if that is deleted first. Until then, waiting is told of each change.
+func AwaitResolution(ctx context.Context, c client.WithWatch, request v1alpha1.Request, waiting func(v1alpha1.Request)) (v1alpha1.Request, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	ref := request.Ref()
@@ -121,6 +121,8 @@ func AwaitResolution(ctx context.Context, c client.WithWatch, request v1alpha1.R
 		now, err := GetRequest(ctx, c, request.GetNamespace(), ref)
 		if !Transient(err) && (now == nil || !v1alpha1.IsPending(now)) {
 			return now, err
+		} else if now != nil {
+			waiting(now)
 		}
 		select {
 		case <-ctx.Done():

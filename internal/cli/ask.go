@@ -59,7 +59,7 @@ func (a *app) awaitAnswer(ctx context.Context, asked v1alpha1.Request) error {
 	if v1alpha1.IsPending(asked) {
 		fmt.Fprintf(a.err, "Waiting for %s to decide %s: %s\n", display.Line(asked.RequestSpec().Deciders), asked.GetName(), title)
 	}
-	resolved, err := actions.AwaitResolution(ctx, a.client, asked)
+	resolved, err := actions.AwaitResolution(ctx, a.client, asked, a.warnUntold)
 	switch {
 	case err != nil:
 		return err

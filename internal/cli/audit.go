@@ -35,6 +35,9 @@ func (a *app) auditCommand() *cobra.Command {
 			return err
 		}
 		requests, err := actions.ListRequests(ctx, a.client, a.within(allNamespaces))
+		if err == nil && len(requests) == 0 {
+			err = a.checkNamespace(ctx, allNamespaces)
+		}
 		if err != nil {
 			return err
 		}

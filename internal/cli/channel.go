@@ -2,12 +2,22 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 )
+
+// warnUntold says, once for each cause, that a request is not reaching the people that it waits for.
+func (a *app) warnUntold(request v1alpha1.Request) {
+	delivery := request.RequestStatus().Delivery
+	if delivery != nil && delivery.Failure != "" && delivery.Failure != a.untold && v1alpha1.IsPending(request) {
+		a.untold = delivery.Failure
+		a.warn(fmt.Errorf("the message about %s has not arrived: %s", request.GetName(), delivery.Failure))
+	}
+}
 
 func channelFlag(command *cobra.Command, into **v1alpha1.ChannelRef) {
 	command.Flags().Func("channel", "where people are told: an ApprovalChannel's `NAME[/TO[/THREAD]]`, such as slack/C012AB3CD", func(text string) error {

@@ -17,6 +17,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -43,6 +45,8 @@ type app struct {
 	// These are set by connect.
 	client    client.WithWatch
 	namespace string
+	// untold is the last failure of a channel that was printed.
+	untold string
 }
 
 // exitCode ends the program with no more said.
@@ -156,6 +160,14 @@ func (a *app) within(allNamespaces bool) client.InNamespace {
 	return client.InNamespace(a.namespace)
 }
 
+// checkNamespace keeps a misspelt namespace from passing for an empty one, for those who may read namespaces.
+func (a *app) checkNamespace(ctx context.Context, allNamespaces bool) error {
+	if !allNamespaces && apierrors.IsNotFound(a.client.Get(ctx, client.ObjectKey{Name: a.namespace}, &corev1.Namespace{})) {
+		return fmt.Errorf("namespace %s does not exist; give another with -n", a.namespace)
+	}
+	return nil
+}
+
 func (a *app) onTerminal() bool { return term.IsTerminal(int(a.in.Fd())) }
 
 // explain adds the cure to errors that come without one.
@@ -166,6 +178,8 @@ func explain(err error) string {
 		return "Holdpoint's manager is not answering, so nothing was recorded; try again in a moment\n(" + message + ")"
 	case meta.IsNoMatchError(err):
 		return "Holdpoint is not installed on this cluster; check --context and KUBECONFIG"
+	case apierrors.IsForbidden(err) && strings.Contains(message, "server groups"):
+		return "the API server lets you do nothing in that name; with --as, you need the right to impersonate"
 	case utilnet.IsConnectionRefused(err):
 		return message + "\nIs the cluster running? Check --context and KUBECONFIG."
 	}

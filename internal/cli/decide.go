@@ -139,6 +139,10 @@ func (a *app) readAnswers(ctx context.Context, request *v1alpha1.ToolQuestion, p
 		}
 		return newPrompter(a.in, a.err).askAnswers(ctx, request)
 	}
+	form := fmt.Errorf("write an answer as ID=VALUE, such as %s=%s", display.Line(questions[0].ID), display.Line(questions[0].Choices[0].Value))
+	if len(pairs) == 0 && v1alpha1.IsPending(request) {
+		return nil, form
+	}
 	var answers []v1alpha1.Answer
 	for _, pair := range pairs {
 		// An id may itself hold "=", so the ids are tried before the text is split.
@@ -150,7 +154,7 @@ func (a *app) readAnswers(ctx context.Context, request *v1alpha1.ToolQuestion, p
 		case isPair:
 			answers = append(answers, v1alpha1.Answer{QuestionID: id, Answer: value}) // admission names the right ids
 		default:
-			return nil, fmt.Errorf("write an answer as ID=VALUE, such as %s=%s", display.Line(questions[0].ID), display.Line(questions[0].Choices[0].Value))
+			return nil, form
 		}
 	}
 	return answers, nil

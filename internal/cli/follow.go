@@ -79,6 +79,11 @@ func (f *follower) catchUp(ctx context.Context) (transcript.Snapshot, error) {
 		}
 	}
 	f.printPause()
+	for _, ref := range f.run.Status.WaitingFor {
+		if request := snapshot.Requests[ref.UID]; request != nil {
+			f.warnUntold(request)
+		}
+	}
 	return snapshot, nil
 }
 

@@ -29,6 +29,9 @@ func (a *app) listCommand() *cobra.Command {
 			options = append(options, pendingOnly)
 		}
 		found, err := actions.ListRequests(ctx, a.client, options...)
+		if err == nil && len(found) == 0 {
+			err = a.checkNamespace(ctx, allNamespaces)
+		}
 		if err != nil {
 			return err
 		}

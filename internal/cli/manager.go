@@ -56,10 +56,14 @@ func (a *app) postToManager(ctx context.Context, base, path, body string) (run a
 }
 
 func (a *app) managerURL(flag string) (string, error) {
-	if url := cmp.Or(flag, os.Getenv("HOLDPOINT_URL"), a.urlInKubeconfig()); url != "" {
+	switch url := cmp.Or(flag, os.Getenv("HOLDPOINT_URL"), a.urlInKubeconfig()); {
+	case url == "":
+		return "", errors.New("say where the manager's HTTP server is, with --url or HOLDPOINT_URL")
+	case !strings.Contains(url, "://"):
+		return "", fmt.Errorf("the manager's URL is %q; start it with https:// or http://", url)
+	default:
 		return url, nil
 	}
-	return "", errors.New("say where the manager's HTTP server is, with --url or HOLDPOINT_URL")
 }
 
 func (a *app) urlInKubeconfig() string {

@@ -53,6 +53,9 @@ func listTool(offer registry.Offer, guard v1alpha1.Guard) listedTool {
 func (a *app) serversTools(ctx context.Context, allNamespaces bool) ([]listedTool, error) {
 	var servers v1alpha1.ToolServerList
 	err := a.client.List(ctx, &servers, a.within(allNamespaces))
+	if err == nil && len(servers.Items) == 0 {
+		err = a.checkNamespace(ctx, allNamespaces)
+	}
 	listed := []listedTool{}
 	for _, server := range servers.Items {
 		a.warn(registry.Ready(&server))

@@ -109,7 +109,9 @@ func (d doctor) webhook(ctx context.Context) (Health, string) {
 		return OK, "admission answers, and knows you as " + d.me.Username
 	case err == nil:
 		return Failed, "requests are stored unchecked, since the webhook configuration is missing; " + install
-	case apierrors.IsForbidden(err) || apierrors.IsNotFound(err):
+	case apierrors.IsNotFound(err):
+		return Failed, "namespace " + d.namespace + " does not exist; give another with -n"
+	case apierrors.IsForbidden(err):
 		return Skipped, "you may not ask in namespace " + d.namespace + "; give another with -n"
 	case strings.Contains(err.Error(), "x509"):
 		return Failed, "the API server does not trust the manager's certificate; restart the manager, or with cert-manager check its Certificate (" + err.Error() + ")"

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	strictjson "sigs.k8s.io/json"
@@ -94,7 +95,10 @@ func check(object Object) field.ErrorList {
 	case *v1alpha1.Agent:
 		problems := policy.CheckAgent(object)
 		if object.Spec.Workload != nil {
-			if _, err := workload.Template(object.Spec.Workload); err != nil {
+			if _, err := workload.Template(object.Spec.Workload); errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
+				problems = append(problems, field.Forbidden(field.NewPath("spec", "workload", "template"),
+					"an amount of memory, CPU or storage is misspelt; write such as 64Mi, 2Gi or 500m"))
+			} else if err != nil {
 				problems = append(problems, field.Forbidden(field.NewPath("spec", "workload", "template"), display.Line(WrongType(err).Error())))
 			}
 		}

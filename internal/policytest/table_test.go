@@ -83,6 +83,8 @@ func TestMistakesNameTheirFile(t *testing.T) {
 		`Unsupported value: "deny"`:                                {"approval: Deny", "approval: deny"},
 		"must be Run, Hold, Deny or Invalid":                       {"verdict: Deny", "verdict: Denied"},
 		"Agent support is also in":                                 {server, agent},
+		`its kind is "PolicyTests"`:                                {"kind: PolicyTest", "kind: PolicyTests"},
+		`its kind is ""`:                                           {"kind: PolicyTest", "Kind: PolicyTest"},
 		"is not valid YAML":                                        {"  rules:", "\trules:"},
 	} {
 		_, err := run(t, map[string]string{"dir/all.yaml": strings.Replace(all, change[0], change[1], 1)})

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -66,6 +67,8 @@ func (w *World) add(document manifest.Document) []error {
 		table, problems := decodeTable(document)
 		w.Tables = append(w.Tables, table)
 		return problems
+	case strings.HasPrefix(strings.ToLower(document.Kind), "policytest") || (document.APIVersion == "" && gjson.GetBytes(document.JSON, "cases.0.expect").Exists()):
+		return []error{fmt.Errorf("it has cases, and its kind is %q; write kind: %s", document.Kind, tableKind)}
 	case ours && known:
 		return w.addObject(document)
 	case ours && slices.Contains(ourOtherKinds, document.Kind):

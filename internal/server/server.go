@@ -62,6 +62,9 @@ func handler(running context.Context, config Config) http.Handler {
 	mux.Handle("GET /readyz", http.StripPrefix("/readyz", &healthz.Handler{Checks: config.Ready}))
 	mux.Handle("/api/", api.Handler(running, config.Backend, config.Authenticator))
 	mux.Handle(gateway.Pattern, gateway.Handler(running, config.Backend, config.Authenticator))
+	mux.HandleFunc("/mcp/", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "the gateway is at /mcp/<namespace>/<agent>, with no slash at the end", http.StatusNotFound)
+	})
 	mux.Handle(channel.Pattern, config.Channels)
 	mux.Handle("/", console.Handler(running, config.Backend, config.Authenticator))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -29,6 +29,16 @@ var _ = Describe("The chart", func() {
 		Expect(render("image=a,ingress.host=holdpoint.example,ingress.tlsSecret=tls").OK()).To(ContainSubstring("kind: Ingress"))
 	})
 
+	It("takes an empty key for its default, and gives the cure for a slip", func() {
+		const base = "image=a,certManager=true,ingress.host=holdpoint.example,ingress.tlsSecret=tls"
+		for _, key := range []string{"args", "env", "pod", "resources", "volumeMounts", "replicas", "retention", "imagePullSecrets", "ingress.annotations"} {
+			Expect(render(base+","+key+"=null").OK()).To(Equal(render(base).OK()), key)
+		}
+		Expect(render("image=a,ingress=null").OK()).To(Equal(render("image=a").OK()))
+		Expect(render(base + ",retention=30d").Failed()).To(ContainSubstring("720h"))
+		Expect(render(base + ",ingress.host=https://holdpoint.example").Failed()).To(ContainSubstring("a name alone"))
+	})
+
 	It("hands the certificate to cert-manager when asked", func() {
 		Expect(render("image=a,certManager=true,volumeMounts[0].name=oidc,volumeMounts[0].mountPath=/oidc").OK()).To(And(ContainSubstring("mountPath: /oidc"),
 			ContainSubstring("kind: Certificate"), ContainSubstring("cert-manager.io/inject-ca-from"), ContainSubstring("--webhook-cert-dir")))

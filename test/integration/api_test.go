@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -57,8 +58,9 @@ var _ = Describe("The HTTP API", func() {
 					id = approval.Name
 				}
 				route := method + " " + strings.NewReplacer("{id}", id, "{name}", "shop.get_order").Replace(path)
-				body := `{"name":"a","key":"k","tool":"t","status":"failed","questions":[{"question":"a","choices":["b"]}],
-					"approved":true,"agentId":"support","message":"hi","answers":[{"questionId":"a","answer":"b"}]}`
+				body := cmp.Or(map[string]string{
+					"/asks": `{"name":"a"}`, "/questions": `{"name":"a","questions":[{"question":"a","choices":["b"]}]}`, "/agents/{id}/calls": `{"tool":"t","key":"k"}`,
+				}[path], `{"status":"failed","approved":true,"agentId":"support","message":"hi","answers":[{"questionId":"a","answer":"b"}]}`)
 				Expect(w.API(nil).Send(401, route, body).Get(".error.code")).To(Equal("unauthorized"))
 				forged.Send(401, route, body)
 				if strings.HasPrefix(path, "/calls") { // it knows only the caller's own

@@ -69,9 +69,11 @@ var _ = Describe("A tool in its caller's own process", func() {
 	It("runs or is denied by the rules, with nothing stored", func() {
 		Expect(alice.Post(calls, `{"tool":"count","key":"a"}`).Get(".status")).To(Equal("run"))
 		Expect(alice.Post(calls, `{"tool":"wipe","key":"b"}`)).To(MatchJSON(`{"id":"","status":"denied","reason":"Never."}`))
-		for _, body := range []string{`{"tool":"count"}`, `{"tool":"a b","key":"c"}`, `{"tool":"count","key":"c","args":[]}`} {
+		for _, body := range []string{`{"tool":"count"}`, `{"tool":"a b","key":"c"}`, `{"tool":"count","key":"c","args":[]}`, `{"tool":"count","key":"c","arguments":{}}`} {
 			alice.Send(400, "POST "+calls, body)
 		}
+		Expect(alice.Send(400, "POST /asks", `{"name":"a","expiresAfter":"5m"}`)).To(say("expiresAfter must be left out", "expiresInMs"))
+		Expect(alice.Post(calls, "\ufeff"+`{"tool":"count","key":"a"}`).Get(".status")).To(Equal("run"))
 		alice.Send(404, "POST /agents/nobody/calls", drop)
 		Expect(w.Requests()).To(BeEmpty())
 	})

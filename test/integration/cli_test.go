@@ -172,11 +172,33 @@ var _ = Describe("The CLI", func() {
 			"usage: holdpoint run AGENT PROMPT":                {"run", "support"},
 			"give json, yaml or name":                          {"list", "-o", "wide"},
 			"Agent nobody does not exist":                      {"tools", "nobody"},
+			"write an answer as":                               {"answer", requests[1].GetName()},
+			"right to impersonate":                             {"list", "--as", "bob"},
+			"start it with https://":                           {"call", "shop.get_order", "--url", "holdpoint.example:8080"},
 			"there is no run":                                  {"logs", "nothing"},
 		} {
 			Expect(w.CLI(w.Alice, args...).Failed()).To(say(cure))
 		}
 		Expect(w.Shop.Calls()).To(BeEmpty())
+	})
+
+	It("takes no misspelt namespace for an empty one", func() {
+		for _, verb := range []string{"list", "audit", "tools", "doctor"} {
+			command := w.Command(w.Admin, "holdpoint", verb)
+			command.Args = append(command.Args, "-n", "defualt")
+			output := Exec(command)
+			Expect(output.Failed()+output.Stdout).To(say("namespace defualt does not exist"), verb)
+		}
+	})
+
+	It("warns when a request's message does not arrive", func() {
+		for _, args := range [][]string{{"ask", "deploy"}, {"run", "support", w.Model.Script(bigRefund())}} {
+			command, said := w.Command(w.Alice, "holdpoint", append(args, "--channel", "slak/C1")...), gbytes.NewBuffer()
+			command.Stderr = said
+			Expect(command.Start()).To(Succeed())
+			DeferCleanup(func() { _, _ = command.Process.Kill(), command.Wait() })
+			Eventually(said).Should(gbytes.Say("has not arrived: ApprovalChannel slak does not exist"))
+		}
 	})
 
 	It("completes the names of what waits", func() {

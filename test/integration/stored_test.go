@@ -21,6 +21,7 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/kube"
+	"github.com/holdpoint/holdpoint/internal/manifest"
 	. "github.com/holdpoint/holdpoint/test/framework"
 )
 
@@ -68,6 +69,20 @@ var _ = Describe("What an earlier release has stored", func() {
 	}
 
 	files, _ := filepath.Glob("testdata/stored/*.json")
+	It("has an object of every kind", func() {
+		var all []byte
+		for _, file := range files {
+			text, err := os.ReadFile(file)
+			Expect(err).NotTo(HaveOccurred())
+			all = append(all, text...)
+		}
+		crds, err := manifest.Shipped("crd/bases/*.yaml")
+		Expect(crds, err).NotTo(BeEmpty())
+		for _, crd := range crds {
+			plural, _, _ := strings.Cut(crd.GetName(), ".")
+			Expect(string(all)).To(say("/holdpoint.dev/"+plural+"/"), plural)
+		}
+	})
 	for _, file := range files {
 		It("opens whole and goes on, from "+file, func() {
 			text, err := os.ReadFile(file)
@@ -78,12 +93,10 @@ var _ = Describe("What an earlier release has stored", func() {
 
 			w.Manager.Kill() // or it would see a run before its journal
 			DeferCleanup(w.Manager.Restart)
-			kinds := map[string]bool{}
 			for key, raw := range stored {
 				w.Store(key, raw)
 				was := &unstructured.Unstructured{}
 				Expect(was.UnmarshalJSON(raw)).To(Succeed())
-				kinds[was.GetKind()] = true
 				typed, err := kube.Scheme().New(was.GroupVersionKind())
 				Expect(err).NotTo(HaveOccurred())
 				Expect(w.Admin.Get(w.Ctx, client.ObjectKeyFromObject(was), typed.(client.Object))).To(Succeed())
@@ -98,7 +111,6 @@ var _ = Describe("What an earlier release has stored", func() {
 				}
 			}
 			w.Manager.Start()
-			Expect(len(kinds)).To(BeNumerically(">=", 10))
 
 			Expect(w.CLI(w.Alice, "logs", "done").OK()).To(say("approved by bob", "delete_order done"))
 			paused, asking := w.Track("paused"), w.Track("asking")

@@ -21,10 +21,12 @@ var _ = Describe("A workload", func() {
 	}
 
 	It("is written only by someone who could create its Job and read its Secrets", func() {
+		Expect(put(`{model: null, workload: {template: {spec: {containers: [{name: a, image: a, resources: {limits: {memory: 64MB}}}]}}}}`)).To(refuse("64Mi"))
 		Expect(put(Workload)).To(refuse("may not create Jobs"))
 		w.Grant(w.Owner, MayCreateJobs)
 		Expect(put(`{model: null, workload: {template: {spec: {containers: [{name: agent, imag: agent}]}}}}`)).To(refuse("imag"))
 		Expect(put(`{model: null, workload: {template: {spec: {containers: []}}}}`)).To(refuse("containers is empty"))
+		Expect(put(`{model: null, workload: {template: {spec: {containers: [{name: a, image: a, resources: {limits: {memory: 64MB}}}]}}}}`)).To(refuse("64Mi"))
 		Expect(put(Workload)).To(Succeed())
 
 		w.Bind("holdpoint-admin", w.Dana)

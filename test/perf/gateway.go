@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -28,10 +27,14 @@ const gatewayManifests = `
 {apiVersion: holdpoint.dev/v1alpha1, kind: Agent, metadata: {name: front}, spec: {toolServerRefs: [{name: files}], gateway: {hold: 10m}}}
 `
 
-// filesServer serves read and write, which give as many bytes as they are asked for, and counts its connections.
-func filesServer(connections *atomic.Int64) *httptest.Server {
+// filesServer serves read and write, which give as many bytes as they are asked for, among other tools, and counts its connections.
+func filesServer(connections *atomic.Int64, tools int) *httptest.Server {
 	server, line := mcp.NewServer(&mcp.Implementation{Name: "files"}, nil), "Order 42 was sent to \"Main Street\" on a Tuesday, in two parcels.\n"
-	for _, name := range []string{"read", "write"} {
+	names := []string{"read", "write"}
+	for len(names) < tools {
+		names = append(names, fmt.Sprint("other_", len(names)))
+	}
+	for _, name := range names {
 		server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},
 			func(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 				var args struct{ Size int }
@@ -78,7 +81,7 @@ func (b *bench) read(ctx context.Context, url string, size int) error {
 
 func (b *bench) gateway(ctx context.Context) error {
 	var connections atomic.Int64
-	files, front := filesServer(&connections), b.cluster.URL()+"/mcp/"+namespace+"/front"
+	files, front := filesServer(&connections, 2), b.cluster.URL()+"/mcp/"+namespace+"/front"
 	defer files.Close()
 	if err := manifest.ApplyYAML(ctx, b.cluster.Admin, namespace, fmt.Sprintf(gatewayManifests, files.URL)); err != nil {
 		return err

@@ -80,12 +80,7 @@ func (b *bench) inbox(ctx context.Context) error {
 	if err := b.listPending(ctx, &pending); err != nil {
 		return err
 	}
-	_, err := b.inParallel(b.pending-len(pending.Items), func(_, n int) error {
-		ask := &v1alpha1.ToolApproval{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("ask-", n)}}
-		ask.Spec.Tool, ask.Spec.Title, ask.Spec.Args = "ask.release", fmt.Sprint("Release build ", n), smallArgs
-		return b.alice.Create(ctx, ask)
-	})
-	if err != nil {
+	if err := b.ask(ctx, b.pending-len(pending.Items)); err != nil {
 		return err
 	}
 	floor, err := repeat(3, func() error { return b.listPending(ctx, &pending) })
@@ -106,6 +101,16 @@ func (b *bench) inbox(ctx context.Context) error {
 			fmt.Sprintf("%.2g×", times.quantile(0.5).Seconds()/floor.quantile(0.5).Seconds()))
 	}
 	return nil
+}
+
+// ask leaves so many more approvals waiting for alice.
+func (b *bench) ask(ctx context.Context, count int) error {
+	_, err := b.inParallel(count, func(_, n int) error {
+		ask := &v1alpha1.ToolApproval{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("ask-", count, "-", n)}}
+		ask.Spec.Tool, ask.Spec.Title, ask.Spec.Args = "ask.release", fmt.Sprint("Release build ", n), smallArgs
+		return b.alice.Create(ctx, ask)
+	})
+	return err
 }
 
 func (b *bench) listPending(ctx context.Context, list *v1alpha1.ToolApprovalList) error {

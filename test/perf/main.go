@@ -30,7 +30,7 @@ func main() {
 	flag.IntVar(&o.streams, "streams", 1000, "streams to leave open")
 	flag.IntVar(&o.pending, "pending", 10000, "approvals that wait while lists are timed")
 	flag.StringVar(&o.bin, "bin", "bin", "folder with the built manager and CLI")
-	flag.StringVar(&o.only, "only", "", "regular expression for the measures to take: latency, throughput, temporal, calls, gateway, channels, policy, turns, deadline, cli, streams, waiting, inbox")
+	flag.StringVar(&o.only, "only", "", "regular expression for the measures to take: latency, throughput, temporal, calls, gateway, channels, policy, turns, deadline, cli, streams, waiting, inbox, tenfold")
 	flag.StringVar(&o.pprof, "pprof", "", "address for the manager to serve profiles on")
 	flag.StringVar(&o.chart, "chart", "", "SVG file to draw the comparison with Temporal in")
 	flag.Parse()
@@ -59,7 +59,7 @@ func measure(o options) error {
 	}{
 		{"latency", b.latency}, {"throughput", b.throughput}, {"temporal", b.temporal}, {"calls", b.calls}, {"gateway", b.gateway},
 		{"channels", b.channels}, {"policy", b.judging}, {"turns", b.longRun}, {"deadline", b.deadline}, {"cli", b.commands},
-		{"streams", b.openStreams}, {"waiting", b.paused}, {"inbox", b.inbox},
+		{"streams", b.openStreams}, {"waiting", b.paused}, {"inbox", b.inbox}, {"tenfold", b.tenfold},
 	} {
 		if only.MatchString(m.name) {
 			if err := m.take(ctx); err != nil {

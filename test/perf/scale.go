@@ -137,16 +137,21 @@ func (b *bench) deadline(ctx context.Context) error {
 	return nil
 }
 
-const longPrompt, longTurns = "many turns", 200
+// runTurns makes a run of so many unheld writes, and waits for its end.
+func (b *bench) runTurns(ctx context.Context, name string, turns int32) (*v1alpha1.AgentRun, error) {
+	run, err := actions.Start(ctx, b.alice, client.ObjectKey{Namespace: namespace, Name: name},
+		v1alpha1.AgentRunSpec{AgentRef: v1alpha1.LocalRef{Name: "support"}, Input: fmt.Sprint(turns, " turns"), MaxTurns: turns + 1})
+	if err == nil {
+		_, err = receive(ctx, mailbox[struct{}](&b.finished, name))
+	}
+	return run, err
+}
 
 // longRun compares what the turns of one run store, by tenths of its journal.
 func (b *bench) longRun(ctx context.Context) error {
+	const longTurns = 200
 	before, beforeErr := b.requests(ctx, isWrite)
-	run, err := actions.Start(ctx, b.alice, client.ObjectKey{Namespace: namespace, Name: "long"},
-		v1alpha1.AgentRunSpec{AgentRef: v1alpha1.LocalRef{Name: "support"}, Input: longPrompt, MaxTurns: longTurns + 1})
-	if err == nil {
-		_, err = receive(ctx, mailbox[struct{}](&b.finished, run.Name))
-	}
+	run, err := b.runTurns(ctx, "long", longTurns)
 	after, afterErr := b.requests(ctx, isWrite)
 	if err := errors.Join(err, beforeErr, afterErr); err != nil {
 		return err

@@ -33,6 +33,7 @@ import (
 const namespace = devcluster.Namespace
 
 // bench is a cluster with one agent, whose model calls one held tool with its prompt as the arguments.
+// A prompt such as "20 turns" or "1000 words" gets that instead.
 type bench struct {
 	options
 	cluster           *devcluster.Cluster
@@ -112,7 +113,14 @@ func setUp(ctx context.Context, o options) (*bench, func(), error) {
 }
 
 func script(c scripted.Conversation) scripted.Reply {
-	if c.Prompt == longPrompt && len(c.Turns) < longTurns {
+	var (
+		count int
+		unit  string
+	)
+	_, _ = fmt.Sscan(c.Prompt, &count, &unit) // any other prompt is the arguments of one held call
+	if unit == "words" {
+		return scripted.Reply{Text: strings.Repeat("word ", count)}
+	} else if unit == "turns" && len(c.Turns) < count {
 		return scripted.Reply{Calls: []scripted.Call{{ID: "call_1", Name: "refund", Args: fmt.Sprintf(`{"orderId":"%03d","amount":5}`, len(c.Turns))}}}
 	} else if len(c.Turns) > 0 {
 		return scripted.Reply{Text: "done"}

@@ -1,26 +1,34 @@
+{{- /* A key that is left empty takes away its default in values.yaml, so each has one here too. */}}
 {{- $deployment := .Files.Get "generated/deployment.yaml" | fromYaml }}
 {{- $pod := $deployment.spec.template.spec }}
 {{- $manager := first $pod.containers }}
 {{- $args := $manager.args }}
+{{- $mounts := .Values.volumeMounts | default list }}
 {{- with .Values.retention }}
+{{- if not (regexMatch "^([0-9]+[hms])+$" .) }}
+{{- fail "retention is in h, m or s, and a day is 24h; for 30 days, write 720h" }}
+{{- end }}
 {{- $args = append $args (print "--retention=" .) }}
 {{- end }}
-{{- with .Values.ingress.host }}
+{{- with (.Values.ingress).host }}
+{{- if regexMatch "[/:]" . }}
+{{- fail "ingress.host is a name alone, such as holdpoint.example.com, with no https://, port or path" }}
+{{- end }}
 {{- $args = append $args (print "--external-url=https://" .) }}
 {{- end }}
-{{- $_ := mergeOverwrite $pod (deepCopy .Values.pod) }}
-{{- $_ := set $manager "volumeMounts" .Values.volumeMounts }}
+{{- $_ := mergeOverwrite $pod (deepCopy (.Values.pod | default dict)) }}
+{{- $_ := set $manager "volumeMounts" $mounts }}
 {{- if .Values.certManager }}
 {{- $args = append $args "--webhook-cert-dir=/etc/holdpoint/webhook" }}
 {{- $_ := set $pod "volumes" (append ($pod.volumes | default list) (dict "name" "webhook" "secret" (dict "secretName" "holdpoint-webhook"))) }}
-{{- $_ := set $manager "volumeMounts" (append .Values.volumeMounts (dict "name" "webhook" "mountPath" "/etc/holdpoint/webhook" "readOnly" true)) }}
+{{- $_ := set $manager "volumeMounts" (append $mounts (dict "name" "webhook" "mountPath" "/etc/holdpoint/webhook" "readOnly" true)) }}
 {{- end }}
 {{- with .Values.imagePullSecrets }}
 {{- $_ := set $pod "imagePullSecrets" . }}
 {{- end }}
 {{- $_ := set $manager "image" (required "set image to the one that `make image` has pushed" .Values.image) }}
-{{- $_ := set $manager "args" (concat $args .Values.args) }}
-{{- $_ := set $manager "env" (concat $manager.env .Values.env) }}
-{{- $_ := mergeOverwrite $manager.resources .Values.resources }}
-{{- $_ := set $deployment.spec "replicas" .Values.replicas }}
+{{- $_ := set $manager "args" (concat $args (.Values.args | default list)) }}
+{{- $_ := set $manager "env" (concat $manager.env (.Values.env | default list)) }}
+{{- $_ := mergeOverwrite $manager.resources (.Values.resources | default dict) }}
+{{- $_ := set $deployment.spec "replicas" (.Values.replicas | default $deployment.spec.replicas) }}
 {{ toYaml $deployment }}

@@ -5,7 +5,7 @@ kind: Ingress
 metadata:
   name: holdpoint
   namespace: holdpoint-system
-  annotations: {{ merge (dict "kubernetes.io/ingress.allow-http" "false" "traefik.ingress.kubernetes.io/router.tls" "true") .annotations | toJson }}
+  annotations: {{ merge (dict "kubernetes.io/ingress.allow-http" "false" "traefik.ingress.kubernetes.io/router.tls" "true") (.annotations | default dict) | toJson }}
 spec:
   {{- with .className }}
   ingressClassName: {{ quote . }}

@@ -98,7 +98,7 @@ func (p *Person) Call(ctx context.Context, namespace, agent, tool, args string) 
 	case result.Outcome == transcript.Denied:
 		return result, Refuse(http.StatusForbidden, "%s", result.Text)
 	case result.Outcome == transcript.Refused, trouble.Is(err, registry.ToolServerNotFound):
-		return result, Refuse(http.StatusNotFound, "there is no tool %q in namespace %s", tool, namespace)
+		return result, Refuse(http.StatusNotFound, "there is no tool %q in namespace %s; write it as <server>.<tool>, as `holdpoint tools` does", tool, namespace)
 	case IsTrouble(err):
 		return transcript.Result{Outcome: transcript.Failed, Text: "This call was not run: " + err.Error()}, nil
 	}

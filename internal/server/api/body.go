@@ -4,17 +4,21 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/display"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 )
 
-// object is a JSON object of a request's, which keeps the first thing found wrong with it. Unknown fields are ignored.
+// object is a JSON object of a request's, which keeps the first thing found wrong with it.
 type object struct {
 	path   string
 	fields map[string]json.RawMessage
@@ -29,12 +33,24 @@ func badRequest(format string, args ...any) error {
 func (e *exchange) body(nullIsEmpty bool) object {
 	o := object{err: new(error)}
 	raw, err := io.ReadAll(e.r.Body)
-	switch raw = bytes.TrimSpace(raw); {
+	switch raw = bytes.TrimSpace(bytes.TrimPrefix(raw, []byte("\ufeff"))); {
 	case err != nil:
 		*o.err = err
 	case nullIsEmpty && string(raw) == "null":
-	case jsontext.Value(raw).Kind() != '{' || !jsontext.Value(raw).IsValid(jsontext.AllowInvalidUTF8(true)) || json.Unmarshal(raw, &o.fields) != nil:
-		*o.err = badRequest("the body must be one JSON object, with no key twice")
+	case jsontext.Value(raw).Kind() != '{':
+		*o.err = badRequest("the body must be one JSON object")
+	default:
+		if err := jsonv2.Unmarshal(raw, &o.fields, jsontext.AllowInvalidUTF8(true)); err != nil {
+			*o.err = badRequest("the body must be one JSON object, with no key twice (%s)", display.Summary(err.Error(), 200))
+		}
+	}
+	return o
+}
+
+// only refuses any other field. Studio's routes ignore those, but on ours a misspelt one could change what is judged or asked.
+func (o object) only(names ...string) object {
+	for _, name := range slices.Sorted(maps.Keys(o.fields)) {
+		o.refuse(!slices.Contains(names, name), display.Summary(name, 80), "be left out, or spelt as one of "+display.List(names, "and"))
 	}
 	return o
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func (e *exchange) askApproval(ctx context.Context) error {
-	body, approval := e.body(false), &v1alpha1.ToolApproval{}
+	body, approval := e.body(false).only("name", "key", "title", "details", "yes", "no", "expiresInMs", "channel"), &v1alpha1.ToolApproval{}
 	spec := &approval.Spec
 	spec.Title, spec.Details = strings.TrimSpace(body.text("title")), body.text("details")
 	spec.ApproveLabel, spec.RejectLabel = body.text("yes"), body.text("no")
@@ -24,7 +24,7 @@ func (e *exchange) askApproval(ctx context.Context) error {
 }
 
 func (e *exchange) askQuestion(ctx context.Context) error {
-	body, request := e.body(false), &v1alpha1.ToolQuestion{}
+	body, request := e.body(false).only("name", "key", "questions", "expiresInMs", "channel"), &v1alpha1.ToolQuestion{}
 	if body.children("questions"); body.Err() != nil || !body.has("questions") {
 		body.refuse(true, "questions", "be a list of objects")
 		return body.Err()
@@ -66,7 +66,7 @@ func (e *exchange) ask(ctx context.Context, body object, request v1alpha1.Reques
 }
 
 func (e *exchange) permit(ctx context.Context) error {
-	body := e.body(false)
+	body := e.body(false).only("tool", "args", "key", "context", "channel")
 	call := access.LocalCall{
 		Agent: e.r.PathValue("id"), Tool: body.word("tool"), Key: body.word("key"), Args: string(body.fields["args"]),
 		Context: field[v1alpha1.Context](body, "context", "an object of strings"), Channel: body.channel(),

@@ -5,7 +5,7 @@ info:
   description: |
     Agents, runs, approvals, questions and sessions, in the form that Anvia Studio's clients expect.
     Every route but health needs an identity, and checks RBAC for it. Unknown request fields are
-    ignored, and null is the wrong type for every known one. A body may be up to 2 MiB.
+    ignored, except that calls and asks refuse them, and null is the wrong type for every known one. A body may be up to 2 MiB.
 servers:
 - url: /api/{namespace}
   variables: {namespace: {default: default}}
