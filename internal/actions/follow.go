@@ -53,7 +53,7 @@ func (r *Reader) Read(ctx context.Context) (transcript.Snapshot, error) {
 			return snapshot, err
 		}
 		// What is left of a damaged journal is still worth showing; the run's status tells of the damage.
-		if err := r.journal.CatchUp(ctx, 0); err != nil && !errors.Is(err, journal.ErrDamaged) {
+		if err := r.journal.CatchUp(ctx, snapshot.Run.Status.Segments); err != nil && !errors.Is(err, journal.ErrDamaged) {
 			return snapshot, err
 		}
 	}

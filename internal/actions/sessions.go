@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -67,16 +68,24 @@ func History(ctx context.Context, c client.Client, run *v1alpha1.AgentRun) ([]v1
 	if err != nil {
 		return nil, err
 	}
-	var history []v1alpha1.Message
-	for _, earlier := range runs {
-		if earlier.UID == run.UID {
-			break
-		}
-		j := journal.New(c, earlier)
-		if err := j.CatchUp(ctx, 0); err != nil && !errors.Is(err, journal.ErrDamaged) {
-			return nil, err
-		}
-		history = append(history, j.Messages(earlier.Spec.Input)...)
+	if i := slices.IndexFunc(runs, func(other *v1alpha1.AgentRun) bool { return other.UID == run.UID }); i >= 0 {
+		runs = runs[:i]
 	}
-	return transcript.Tidy(history), nil
+	var readers errgroup.Group
+	readers.SetLimit(8)
+	parts := make([][]v1alpha1.Message, len(runs))
+	for i, earlier := range runs {
+		readers.Go(func() error {
+			j := journal.New(c, earlier)
+			if err := j.CatchUp(ctx, earlier.Status.Segments); err != nil && !errors.Is(err, journal.ErrDamaged) {
+				return err
+			}
+			parts[i] = j.Messages(earlier.Spec.Input)
+			return nil
+		})
+	}
+	if err := readers.Wait(); err != nil {
+		return nil, err
+	}
+	return transcript.Tidy(slices.Concat(parts...)), nil
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,6 +22,8 @@ import (
 
 // segmentBytes is 1 MiB in base64, which leaves room in etcd's 1.5 MiB.
 const segmentBytes = 768 << 10
+
+const readsAtOnce = 16
 
 // Errors that no retry of the same write can mend.
 var (
@@ -55,8 +58,10 @@ func (j *segments) Segments() int32 { return j.count }
 // Size counts their bytes, before compression.
 func (j *segments) Size() int { return j.size }
 
-func (j *segments) nextKey() client.ObjectKey {
-	return client.ObjectKey{Namespace: j.namespace, Name: fmt.Sprintf("%s-%d", cmp.Or(j.stem, string(j.owner.UID)), j.count)}
+func (j *segments) nextKey() client.ObjectKey { return j.key(j.count) }
+
+func (j *segments) key(sequence int32) client.ObjectKey {
+	return client.ObjectKey{Namespace: j.namespace, Name: fmt.Sprintf("%s-%d", cmp.Or(j.stem, string(j.owner.UID)), sequence)}
 }
 
 // Delete removes the segments that are named after a run or a request.
@@ -72,21 +77,38 @@ func Delete(ctx context.Context, c client.Writer, owner client.Object) error {
 // CatchUp reads the segments that it has not read. The run is known to have had atLeast of them.
 func (j *segments) CatchUp(ctx context.Context, atLeast int32) error {
 	for {
-		var segment v1alpha1.RunJournal
-		err := j.uncached.Get(ctx, j.nextKey(), &segment)
-		switch {
-		case apierrors.IsNotFound(err) && j.count < atLeast:
-			return fmt.Errorf("%w: RunJournal %s was deleted", ErrDamaged, j.nextKey().Name)
-		case err != nil:
-			return client.IgnoreNotFound(err)
-		case segment.Spec.Format != format:
-			return fmt.Errorf("RunJournal %s has format %d, which takes a newer Holdpoint", segment.Name, segment.Spec.Format)
+		// One past the last that is known finds the end.
+		for _, read := range j.readAhead(ctx, min(max(1, atLeast+1-j.count), readsAtOnce)) {
+			switch segment := read.segment; {
+			case apierrors.IsNotFound(read.err) && j.count < atLeast:
+				return fmt.Errorf("%w: RunJournal %s was deleted", ErrDamaged, j.nextKey().Name)
+			case read.err != nil:
+				return client.IgnoreNotFound(read.err)
+			case segment.Spec.Format != format:
+				return fmt.Errorf("RunJournal %s has format %d, which takes a newer Holdpoint", segment.Name, segment.Spec.Format)
+			}
+			if err := j.absorb(read.segment.Spec); err != nil {
+				return fmt.Errorf("%w: RunJournal %s: %w", ErrDamaged, read.segment.Name, err)
+			}
+			j.count++
 		}
-		if err := j.absorb(segment.Spec); err != nil {
-			return fmt.Errorf("%w: RunJournal %s: %w", ErrDamaged, segment.Name, err)
-		}
-		j.count++
 	}
+}
+
+type segmentRead struct {
+	segment v1alpha1.RunJournal
+	err     error
+}
+
+// readAhead asks for the next few segments together, since a long run has hundreds.
+func (j *segments) readAhead(ctx context.Context, count int32) []segmentRead {
+	var readers sync.WaitGroup
+	reads := make([]segmentRead, count)
+	for i := range count {
+		readers.Go(func() { reads[i].err = j.uncached.Get(ctx, j.key(j.count+i), &reads[i].segment) })
+	}
+	readers.Wait()
+	return reads
 }
 
 func (j *segments) absorb(segment v1alpha1.RunJournalSpec) error {
