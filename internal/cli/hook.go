@@ -19,6 +19,7 @@ func (a *app) hookCommand() *cobra.Command {
 		agent   string
 		manager sdk.Client
 		timeout time.Duration
+		after   bool
 	)
 	command := &cobra.Command{
 		Use: "hook", Short: "Guard the tools of Claude Code or Codex",
@@ -32,6 +33,7 @@ func (a *app) hookCommand() *cobra.Command {
 	shared.StringVar(&manager.URL, "url", "", "the manager's HTTP server")
 	command.Flags().StringVar(&manager.TokenFile, "token-file", "", "file with a token that can ask and cannot decide")
 	command.Flags().StringVar(&manager.For, "for", "", "the person to ask")
+	command.Flags().BoolVar(&after, "after", false, "be the hook after the tool, which records how an approved call ended")
 	command.Flags().DurationVar(&timeout, "timeout", codingagent.Deadline, "when to deny; keep it under the client's own timeout")
 	command.PersistentPreRunE = func(command *cobra.Command, args []string) error {
 		if command.Root().PersistentPreRun(command, args); agent == "" {
@@ -43,7 +45,12 @@ func (a *app) hookCommand() *cobra.Command {
 		ctx, cancel := context.WithTimeoutCause(command.Context(), timeout, fmt.Errorf("there was no decision within %s", timeout))
 		defer cancel()
 		manager.Namespace = *a.kubeFlags.Namespace
-		if err := a.hook(ctx, coder, agent, &manager); err != nil {
+		// A manager gets time to restart. One that stays away must not freeze the client until the deadline.
+		manager.Patience = 20 * time.Second
+		if after {
+			return a.hook(ctx, func(input []byte) error { return codingagent.Report(ctx, &manager, input) })
+		}
+		if err := a.hook(ctx, func(input []byte) error { return coder.Hook(ctx, &manager, agent, input, a.out) }); err != nil {
 			return fmt.Errorf("this call was not run, since Holdpoint could not allow it: %w", err)
 		}
 		return nil
@@ -52,9 +59,7 @@ func (a *app) hookCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) hook(ctx context.Context, coder codingagent.Client, agent string, manager *sdk.Client) error {
-	// A manager gets time to restart. One that stays away must not freeze the client until the deadline.
-	manager.Patience = 20 * time.Second
+func (a *app) hook(ctx context.Context, handle func(input []byte) error) error {
 	read := make(chan []byte, 1)
 	go func() {
 		input, _ := io.ReadAll(io.LimitReader(a.in, 4<<20)) // what is cut short is not JSON
@@ -63,7 +68,7 @@ func (a *app) hook(ctx context.Context, coder codingagent.Client, agent string, 
 	var err error
 	select {
 	case input := <-read:
-		err = coder.Hook(ctx, manager, agent, input, a.out)
+		err = handle(input)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}

@@ -91,7 +91,7 @@ func (a *app) hookInstallCommand(coder *codingagent.Client, agent, managerURL *s
 			return err
 		}
 		settings = cmp.Or(settings, ownSettings)
-		err = codingagent.Install(settings, coder.Command(program,
+		err = coder.Install(settings, coder.Command(program,
 			"--url", url, "--namespace", a.namespace, "--agent", *agent, "--for", me.Username, "--token-file", tokenFile))
 		if err != nil {
 			return err

@@ -1,4 +1,4 @@
-// Package codingagent speaks the PreToolUse hook of Claude Code and Codex, and writes it into their settings.
+// Package codingagent speaks the tool hooks of Claude Code and Codex, and writes them into their settings.
 package codingagent
 
 import (
@@ -34,12 +34,14 @@ func (c Client) Check() error {
 
 // toolUse is the hook's input. Its other fields keep changing, and are ignored.
 type toolUse struct {
-	Session    string          `json:"session_id"`
-	ID         string          `json:"tool_use_id"`
-	Tool       string          `json:"tool_name"`
-	Input      json.RawMessage `json:"tool_input"`
-	Dir        string          `json:"cwd"`
-	ReviewOnly bool            `json:"review_only"`
+	Event       string          `json:"hook_event_name"`
+	Session     string          `json:"session_id"`
+	ID          string          `json:"tool_use_id"`
+	Tool        string          `json:"tool_name"`
+	Input       json.RawMessage `json:"tool_input"`
+	Dir         string          `json:"cwd"`
+	ReviewOnly  bool            `json:"review_only"`
+	Interrupted bool            `json:"is_interrupt"`
 }
 
 // Hook judges the tool use in input, and writes the client's answer. With an
@@ -60,6 +62,9 @@ func (c Client) Hook(ctx context.Context, manager *sdk.Client, agent string, inp
 		Agent: agent, Tool: use.Tool, Args: args, Key: fmt.Sprintf("%s %s %x", use.Session, use.ID, sha256.Sum256(use.Input)),
 		Context: map[string]string{"client": string(c), "directory": use.Dir},
 	})
+	if err == nil && permit.ID != "" {
+		use.noteApproval(manager, permit.ID)
+	}
 	switch _, denied := errors.AsType[*sdk.DeniedError](err); {
 	case denied || errors.Is(err, sdk.ErrClaimed):
 		return answer(out, "deny", "Holdpoint: "+err.Error())

@@ -27,6 +27,8 @@ const (
 
 	// signature is in our own command, and lets a later install find it.
 	signature = " hook --format "
+	// blocking makes any failure a denial. After the tool, that would only hide its result from the model.
+	blocking = " || exit 2"
 )
 
 // SettingsPath is where the client keeps the user's own hooks.
@@ -45,11 +47,11 @@ func (c Client) Command(program string, args ...string) string {
 	for _, arg := range args {
 		command += " " + quote(arg)
 	}
-	return command + " || exit 2"
+	return command + blocking
 }
 
-// Install puts a hook's command in a settings file, in place of an earlier one of ours. All else stays, in its order.
-func Install(path, command string) error {
+// Install puts a hook's command in a settings file, before and after each tool, in place of an earlier one of ours. All else stays, in its order.
+func (c Client) Install(path, command string) error {
 	// A link, as into a repository of dotfiles, must stay one.
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -58,7 +60,7 @@ func Install(path, command string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	settings, err := withHook(stored, command)
+	settings, err := c.withHooks(stored, command)
 	if err != nil {
 		return fmt.Errorf("%s was left as it is: %w", path, err)
 	}
@@ -68,7 +70,7 @@ func Install(path, command string) error {
 	return renameio.WriteFile(path, settings, 0o600)
 }
 
-func withHook(stored []byte, command string) ([]byte, error) {
+func (c Client) withHooks(stored []byte, command string) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), stored)
 	if err != nil {
 		return nil, err
@@ -80,15 +82,28 @@ func withHook(stored []byte, command string) ([]byte, error) {
 	if err := settings.Indent(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false)); err != nil {
 		return nil, fmt.Errorf("it is not plain JSON in UTF-8, with no comment and no key twice; mend it and try again (%w)", err)
 	}
-	hooks, groups := gjson.GetBytes(settings, "hooks"), gjson.GetBytes(settings, "hooks.PreToolUse")
-	if settings.Kind() != '{' || (hooks.Type != gjson.Null && !hooks.IsObject()) || (groups.Type != gjson.Null && !groups.IsArray()) {
-		return nil, errors.New(`it must have the form {"hooks": {"PreToolUse": [...]}}; mend it and try again`)
+	settings, err = withHook(settings, "PreToolUse", command, fmt.Sprintf(`"timeout":%.0f,"onFailure":"block"`, clientTimeout.Seconds()))
+	for _, event := range c.afterEvents() {
+		if err == nil {
+			settings, err = withHook(settings, event, strings.TrimSuffix(command, blocking)+" --after || true", `"timeout":30`)
+		}
 	}
-	place := fmt.Sprintf("hooks.PreToolUse.%d.hooks.0", len(groups.Array()))
+	if err == nil {
+		err = settings.Indent(jsontext.WithIndent("  "))
+	}
+	return append(settings, '\n'), err
+}
+
+func withHook(settings jsontext.Value, event, command, options string) (jsontext.Value, error) {
+	hooks, groups := gjson.GetBytes(settings, "hooks"), gjson.GetBytes(settings, "hooks."+event)
+	if settings.Kind() != '{' || (hooks.Type != gjson.Null && !hooks.IsObject()) || (groups.Type != gjson.Null && !groups.IsArray()) {
+		return nil, fmt.Errorf(`it must have the form {"hooks": {%q: [...]}}; mend it and try again`, event)
+	}
+	place := fmt.Sprintf("hooks.%s.%d.hooks.0", event, len(groups.Array()))
 	for i, group := range groups.Array() {
 		for j, hook := range group.Get("hooks").Array() {
 			if old := hook.Get("command").String(); strings.Contains(old, signature) && strings.Contains(old, "--token-file") {
-				place = fmt.Sprintf("hooks.PreToolUse.%d.hooks.%d", i, j)
+				place = fmt.Sprintf("hooks.%s.%d.hooks.%d", event, i, j)
 			}
 		}
 	}
@@ -96,10 +111,5 @@ func withHook(stored []byte, command string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	hook := fmt.Appendf(nil, `{"type":"command","command":%s,"timeout":%.0f,"onFailure":"block"}`, quoted, clientTimeout.Seconds())
-	if settings, err = sjson.SetRawBytes(settings, place, hook); err != nil {
-		return nil, err
-	}
-	err = settings.Indent(jsontext.WithIndent("  "))
-	return append(settings, '\n'), err
+	return sjson.SetRawBytes(settings, place, fmt.Appendf(nil, `{"type":"command","command":%s,%s}`, quoted, options))
 }

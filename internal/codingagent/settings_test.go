@@ -25,7 +25,7 @@ func installed(t *testing.T, before string, commands ...string) (string, error) 
 	g.Expect(os.Symlink(target, link)).To(Succeed())
 	var err error
 	for _, command := range commands {
-		err = codingagent.Install(link, command)
+		err = codingagent.Codex.Install(link, command)
 	}
 	after, readErr := os.ReadFile(target)
 	g.Expect(readErr).NotTo(HaveOccurred())
@@ -40,14 +40,17 @@ func TestInstallKeepsWhatIsThereAndReplacesOnlyItsOwnHook(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		ours := gjson.Get(after, "hooks.PreToolUse.1|@ugly").Raw
 		g.Expect(gjson.Get(ours, "hooks.0.command").String()).To(Equal(command("new")))
-		g.Expect(strings.Replace(gjson.Get(after, "@ugly").Raw, ","+ours, "", 1)).To(Equal(before))
+		g.Expect(gjson.Get(after, "hooks.PostToolUse.#").Int()).To(BeEquivalentTo(1))
+		reporting := `,"PostToolUse":` + gjson.Get(after, "hooks.PostToolUse|@ugly").Raw
+		g.Expect(strings.NewReplacer(","+ours, "", reporting, "").Replace(gjson.Get(after, "@ugly").Raw)).To(Equal(before))
 	}
 }
 
 func TestInstallTakesSettingsWithNoHooks(t *testing.T) {
 	for _, before := range []string{"", " \n", "{}", `{"hooks":null}`, `{"hooks":{}}`, `{"hooks":{"PreToolUse":null}}`, `{"hooks":{"PreToolUse":[]}}`} {
 		NewWithT(t).Expect(installed(t, before, command("a"))).To(MatchJSON(
-			`{"hooks":{"PreToolUse":[{"hooks":[{"type":"command","command":"`+command("a")+`","timeout":600,"onFailure":"block"}]}]}}`), before)
+			`{"hooks":{"PreToolUse":[{"hooks":[{"type":"command","command":"`+command("a")+`","timeout":600,"onFailure":"block"}]}],
+			"PostToolUse":[{"hooks":[{"type":"command","command":"`+strings.Replace(command("a"), "|| exit 2", "--after || true", 1)+`","timeout":30}]}]}}`), before)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/audit"
+	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
@@ -59,7 +60,7 @@ var (
 // ErrRaced is for a pass that another has overtaken. Pass again.
 var ErrRaced = errors.New("the approval has just changed")
 
-// Local takes a call through steps 1 to 4. Its approval is all its memory, so any replica may serve it.
+// Local takes a call through steps 1 to 4. All its memory is stored, so any replica may serve it.
 func (g *Gate) Local(ctx context.Context, call LocalCall) (Permit, error) {
 	id := call.callID(call.Agent, call.Key)
 	whole, err := g.call(ctx, call.Caller, Call{
@@ -121,6 +122,15 @@ func (p *passage) recall(ctx context.Context) error {
 	return nil
 }
 
+// checkUnclaimed keeps a key from being asked about again when its claimed approval has been deleted.
+func (p *passage) checkUnclaimed(ctx context.Context, t *target) error {
+	used := journal.ClaimOf(p.Client, t.agent, p.requestMeta().Name)
+	if err := used.CatchUp(ctx, 0); err != nil || used.Claim == nil {
+		return err
+	}
+	return errClaimed
+}
+
 // handOver is steps 3 and 4 for a call that its caller will make.
 func (p *passage) handOver(ctx context.Context, justJudged *target) error {
 	if justJudged != nil {
@@ -133,17 +143,20 @@ func (p *passage) handOver(ctx context.Context, justJudged *target) error {
 	} else if last != nil {
 		return errClaimed
 	}
-	if _, err := p.recheck(ctx); err != nil {
-		return err
-	}
+	t, err := p.recheck(ctx)
 	// A caller that has gone must not use up its approval.
-	if err := cmp.Or(context.Cause(ctx), p.checkTime()); err != nil {
+	if err := cmp.Or(err, context.Cause(ctx), p.checkTime()); err != nil {
 		return err
 	}
 	now := metav1.Now()
-	if err := p.saveClaim(ctx, transcript.Claim{Execution: v1alpha1.Execution{
+	claim := transcript.Claim{Execution: v1alpha1.Execution{
 		State: v1alpha1.ExecutionStarted, ClaimID: rand.Text(), Attempts: 1, StartedAt: &now, Deadline: new(metav1.NewTime(now.Add(reportWithin))),
-	}}); err != nil {
+	}}
+	// This comes first, since a crash between the two must leave the approval usable. The approval alone says who has won.
+	if err := journal.ClaimOf(p.Client, t.agent, p.approval.Name).Append(ctx, transcript.Record{Claim: &claim}); err != nil && !errors.Is(err, journal.ErrFenced) {
+		return err
+	}
+	if err := p.saveClaim(ctx, claim); err != nil {
 		return err
 	}
 	ended, err := actions.RunEnded(ctx, p.Live, p.Namespace, p.Run)

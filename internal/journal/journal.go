@@ -49,6 +49,17 @@ func KeptIn(uncached client.Client, run *v1alpha1.AgentRun, key string) *Kept {
 	return k
 }
 
+// ClaimOf gives the journal that says that an approval was claimed by a caller who makes the call itself.
+// The Agent owns it, so that it outlasts the approval's deletion.
+func ClaimOf(uncached client.Client, agent *v1alpha1.Agent, approval string) *Kept {
+	k := &Kept{}
+	k.segments = segments{
+		uncached: uncached, namespace: agent.Namespace, add: k.apply, stem: approval,
+		ownerKind: v1alpha1.KindAgent, owner: v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: agent.Name}, UID: agent.UID},
+	}
+	return k
+}
+
 func (k *Kept) apply(record transcript.Record) error {
 	if k.Claim, k.Result = cmp.Or(record.Claim, k.Claim), cmp.Or(k.Result, record.Result); record.Handover != nil {
 		k.Handovers = append(k.Handovers, *record.Handover)

@@ -66,7 +66,11 @@ func (j *segments) key(sequence int32) client.ObjectKey {
 
 // Delete removes the segments that are named after a run or a request.
 func Delete(ctx context.Context, c client.Writer, owner client.Object) error {
-	for j := (segments{namespace: owner.GetNamespace(), stem: string(owner.GetUID())}); ; j.count++ {
+	stem := string(owner.GetUID())
+	if approval, ok := owner.(*v1alpha1.ToolApproval); ok && approval.IsLocal() {
+		stem = approval.Name // as in ClaimOf
+	}
+	for j := (segments{namespace: owner.GetNamespace(), stem: stem}); ; j.count++ {
 		key := j.nextKey()
 		if err := c.Delete(ctx, &v1alpha1.RunJournal{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}); err != nil {
 			return client.IgnoreNotFound(err)

@@ -17,7 +17,7 @@ import (
 
 // These give the installed command the input that each client documents.
 var _ = DescribeTableSubtree("The hook", func(format, settings string, approved OmegaMatcher) {
-	var home, command string
+	var home, command, after string
 	install := func() Output {
 		program := w.Command(w.Alice, "holdpoint", "hook", "install", "--format", format, "--agent", "coder", "--url", w.Manager.HTTP)
 		program.Env = append(program.Env, "HOME="+home)
@@ -51,6 +51,7 @@ var _ = DescribeTableSubtree("The hook", func(format, settings string, approved 
 		written, err := os.ReadFile(filepath.Join(home, settings))
 		Expect(err).NotTo(HaveOccurred())
 		command = JSON(written).Get(".hooks.PreToolUse[0].hooks[0].command")
+		after = JSON(written).Get(".hooks.PostToolUse[0].hooks[0].command")
 		Eventually(run).WithArguments(command, use("Read", `{"file_path":"a"}`)).Should(BeZero(), "a read is let through in silence")
 	})
 
@@ -69,6 +70,12 @@ var _ = DescribeTableSubtree("The hook", func(format, settings string, approved 
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
 		Expect(result()).To(And(HaveField("Code", 0), HaveField("Stdout", approved)))
 		Expect(run(command, push).OK()).To(say(`"permissionDecision":"deny"`))
+
+		failed := strings.Replace(push, `"PreToolUse"`, `"PostToolUseFailure","error":"private"`, 1)
+		Expect(run(after, failed)).To(BeZero())
+		Expect(w.Outcome(approval)).To(And(HaveField("State", v1alpha1.ExecutionFailed), HaveField("Message", Not(say("private")))))
+		Expect(run(after, failed)).To(BeZero(), "with nothing to report")
+		Expect(run(after, "{")).To(And(HaveField("Code", 0), HaveField("Stdout", "")))
 	})
 
 	It("denies with the person's reason", func() {

@@ -223,7 +223,7 @@ var _ = onEveryWay("What was shown runs once", func(in way) {
 	BeforeEach(func() { in.agent() })
 	AfterEach(func() {
 		Expect(w.Shop.Calls()).To(HaveLen(1))
-		Expect(w.Requests()).To(HaveLen(1))
+		Expect(len(w.Requests())).To(BeNumerically("<=", 1))
 	})
 
 	It("byte for byte", func() {
@@ -260,12 +260,16 @@ var _ = onEveryWay("What was shown runs once", func(in way) {
 	})
 
 	if in.local {
-		It("when its caller starts again after a kill", func() {
+		It("when its caller starts again, and again after its claimed approval is deleted and the manager is killed", func() {
 			call := in.call(fiveHundred)
-			Expect(w.Approve(w.Alice, call.held())).To(Succeed())
+			approval := call.held()
+			Expect(w.Approve(w.Alice, approval)).To(Succeed())
 			Expect(call.told()).To(Equal(refunded))
+			Expect(call.again().told()).To(say("already been let through"))
+			Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
 			w.Manager.Restart()
 			Expect(call.again().told()).To(say("already been let through"))
+			Expect(w.Requests()).To(BeEmpty())
 		})
 		return
 	}

@@ -95,10 +95,15 @@ var _ = Describe("Operating", func() {
 		fromGit.Succeeds()
 		Expect(w.Admin.Patch(w.Ctx, fromGit.AgentRun, client.RawPatch(types.MergePatchType,
 			[]byte(`{"metadata":{"labels":{"kustomize.toolkit.fluxcd.io/name":"apps"}}}`)))).To(Succeed())
+		const drop = `{"tool":"drop","key":"k"}`
+		local := &v1alpha1.ToolApproval{ObjectMeta: w.Meta(w.API(w.Alice).Post("/agents/support/calls", drop).Get(".id"))}
+		Expect(w.Approve(w.Alice, local)).To(Succeed())
+		Expect(w.API(w.Alice).Post("/agents/support/calls?wait=1m", drop).Get(".status")).To(Equal("run"))
+		w.API(w.Alice).Send(204, "POST /calls/"+local.Name+"/outcome", `{"status":"succeeded"}`)
 		restartWith([]string{"--retention", "2s"})
 		Expect(w.Approve(w.Alice, decided)).To(Succeed())
 
-		for _, over := range []client.Object{done.AgentRun, decided} {
+		for _, over := range []client.Object{done.AgentRun, decided, local, &v1alpha1.RunJournal{ObjectMeta: w.Meta(local.Name + "-0")}} {
 			Eventually(func() error { return w.Admin.Get(w.Ctx, client.ObjectKeyFromObject(over), over) }).Should(MatchError(apierrors.IsNotFound, "IsNotFound"))
 		}
 		Eventually(func() ([]v1alpha1.RunJournal, error) {

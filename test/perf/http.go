@@ -52,7 +52,7 @@ func (b *bench) finishOverHTTP(ctx context.Context, approval *v1alpha1.ToolAppro
 func (b *bench) openStreams(ctx context.Context) error {
 	ctx, closeAll := context.WithCancel(ctx)
 	defer closeAll()
-	before, beforeErr := b.apiServerMetric(ctx, "apiserver_longrunning_requests", isWatch)
+	before, beforeErr := b.ourKindsMetric(ctx, "apiserver_longrunning_requests", isWatch)
 	_, err := b.inParallel(b.streams, func(int, int) error {
 		stream, err := b.send(ctx, http.MethodPost, api+"/agents/support/runs", fmt.Sprintf(`{"message":%q,"stream":true,"detach":true}`, smallArgs))
 		if err != nil {
@@ -65,7 +65,7 @@ func (b *bench) openStreams(ctx context.Context) error {
 		}
 		return errors.New("a stream ended before its hold")
 	})
-	after, afterErr := b.apiServerMetric(ctx, "apiserver_longrunning_requests", isWatch)
+	after, afterErr := b.ourKindsMetric(ctx, "apiserver_longrunning_requests", isWatch)
 	if err := errors.Join(err, beforeErr, afterErr); err != nil {
 		return err
 	}

@@ -34,9 +34,9 @@ func (b *bench) usage(ctx context.Context) (u usage, err error) {
 		err = errors.Join(err, problem)
 		return value
 	}
-	manager := func(name string) float64 {
-		return note(metric(ctx, http.DefaultClient, b.cluster.MetricsURL(), name, nil))
-	}
+	// One scrape, since each is work for the manager.
+	scraped, err := scrape(ctx, http.DefaultClient, b.cluster.MetricsURL())
+	manager := func(name string) float64 { return scraped.sum(name, nil) }
 	u = usage{
 		goroutines: manager("go_goroutines"), memory: manager("process_resident_memory_bytes"), cpu: manager("process_cpu_seconds_total"),
 		requests:     note(b.requests(ctx, func(string) bool { return true })),

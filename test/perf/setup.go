@@ -5,12 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -18,7 +16,6 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -207,43 +204,4 @@ func (b *bench) wholeRun(ctx context.Context, name string) error {
 		return err
 	}
 	return b.finishRun(ctx, approval)
-}
-
-// metric sums the series of one Prometheus metric whose labels pass keep.
-func metric(ctx context.Context, httpClient *http.Client, url, name string, keep func(labels string) bool) (float64, error) {
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	response, err := httpClient.Do(request)
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	sum := 0.0
-	for line := range strings.Lines(string(text)) {
-		if rest, ok := strings.CutPrefix(line, name); ok && (rest[0] == '{' || rest[0] == ' ') && (keep == nil || keep(rest)) {
-			value, _ := strconv.ParseFloat(strings.TrimSpace(rest[strings.LastIndex(rest, " "):]), 64)
-			sum += value
-		}
-	}
-	return sum, err
-}
-
-// requests is the API server's own count of the requests for our kinds that pass keep.
-func (b *bench) requests(ctx context.Context, keep func(labels string) bool) (float64, error) {
-	return b.apiServerMetric(ctx, "apiserver_request_total", func(labels string) bool { return !isWatch(labels) && keep(labels) })
-}
-
-func isWatch(labels string) bool { return strings.Contains(labels, `verb="WATCH"`) }
-
-func (b *bench) apiServerMetric(ctx context.Context, name string, keep func(labels string) bool) (float64, error) {
-	return b.serverMetric(ctx, name, func(labels string) bool { return strings.Contains(labels, `group="holdpoint.dev"`) && keep(labels) })
-}
-
-func (b *bench) serverMetric(ctx context.Context, name string, keep func(labels string) bool) (float64, error) {
-	config := b.cluster.Config(devcluster.Admin)
-	httpClient, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return 0, err
-	}
-	return metric(ctx, httpClient, config.Host+"/metrics", name, keep)
 }

@@ -105,6 +105,7 @@ var _ = DescribeTableSubtree("A shell command", func(format string, call scripte
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
 		Eventually(session).Should(gexec.Exit(0))
 		Expect(os.ReadFile(log())).To(BeEquivalentTo("ran\n"))
+		Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionSucceeded))
 	})
 
 	It("does not run when it is rejected, and the model is told why", func() {
