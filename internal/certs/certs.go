@@ -24,7 +24,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/holdpoint/holdpoint/internal/kube"
 	"github.com/holdpoint/holdpoint/internal/live"
 )
 
@@ -74,7 +73,7 @@ func (k *Keeper) Ready(*http.Request) error {
 // Start keeps the certificates until ctx ends. It looks when one is due, and when a webhook configuration changes.
 func (k *Keeper) Start(ctx context.Context) error {
 	changed := make(chan struct{}, 1)
-	if err := kube.Observe(ctx, k.Informers, toolscache.ResourceEventHandlerFuncs{
+	if err := live.Observe(ctx, k.Informers, toolscache.ResourceEventHandlerFuncs{
 		AddFunc: func(any) { live.Signal(changed) }, UpdateFunc: func(_, _ any) { live.Signal(changed) },
 	}, &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}); err != nil {
 		return err

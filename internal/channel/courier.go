@@ -19,7 +19,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/audit"
 	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/display"
-	"github.com/holdpoint/holdpoint/internal/kube"
+	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
@@ -86,8 +86,8 @@ func (c *Courier) Start(ctx context.Context) error {
 		}
 	}}
 	if err := errors.Join(
-		kube.Observe(ctx, c.Switchboard.Cache, requests, &v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{}),
-		kube.Observe(ctx, c.Switchboard.Cache, channels, &v1alpha1.ApprovalChannel{}),
+		live.Observe(ctx, c.Switchboard.Cache, requests, &v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{}),
+		live.Observe(ctx, c.Switchboard.Cache, channels, &v1alpha1.ApprovalChannel{}),
 	); err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func (c *Courier) consider(request v1alpha1.Request) {
 }
 
 func (c *Courier) deleted(object any) {
-	if request := kube.LastSeen(object).(v1alpha1.Request); request.RequestSpec().Channel != nil {
+	if request := live.LastSeen(object).(v1alpha1.Request); request.RequestSpec().Channel != nil {
 		c.consider(asDeleted(request))
 	}
 }

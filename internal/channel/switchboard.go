@@ -12,7 +12,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/egress"
-	"github.com/holdpoint/holdpoint/internal/kube"
+	"github.com/holdpoint/holdpoint/internal/live"
 )
 
 // Switchboard keeps a Chat for each ApprovalChannel, on every replica.
@@ -38,13 +38,13 @@ func (*Switchboard) NeedLeaderElection() bool { return false }
 
 // Start connects each channel as it comes, until ctx ends.
 func (s *Switchboard) Start(ctx context.Context) error {
-	err := kube.Observe(ctx, s.Cache, toolscache.ResourceEventHandlerFuncs{
+	err := live.Observe(ctx, s.Cache, toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    func(object any) { s.connect(ctx, object.(*v1alpha1.ApprovalChannel)) },
 		UpdateFunc: func(_, object any) { s.connect(ctx, object.(*v1alpha1.ApprovalChannel)) },
 		DeleteFunc: func(object any) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.disconnect(kube.LastSeen(object).GetName())
+			s.disconnect(live.LastSeen(object).GetName())
 		},
 	}, &v1alpha1.ApprovalChannel{})
 	if err == nil {

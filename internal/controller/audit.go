@@ -10,7 +10,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/audit"
-	"github.com/holdpoint/holdpoint/internal/kube"
+	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/telemetry"
 )
 
@@ -53,7 +53,7 @@ func (a *Auditor) Start(ctx context.Context) error {
 			}
 		},
 	}
-	return kube.Observe(ctx, a.Cache, handler, &v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{})
+	return live.Observe(ctx, a.Cache, handler, &v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{})
 }
 
 func measureWait(request v1alpha1.Request) {

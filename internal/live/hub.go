@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
-	"github.com/holdpoint/holdpoint/internal/kube"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -147,13 +146,13 @@ func (h *Hub) Feed(ctx context.Context, informers cache.Informers) error {
 		UpdateFunc: func(_, object any) { h.observe(object, false) },
 		DeleteFunc: func(object any) { h.observe(object, true) },
 	}
-	return kube.Observe(ctx, informers, handler,
+	return Observe(ctx, informers, handler,
 		&v1alpha1.AgentRun{}, &v1alpha1.ToolApproval{}, &v1alpha1.ToolQuestion{}, &v1alpha1.AgentSession{},
 		&v1alpha1.Agent{}, &v1alpha1.ToolServer{}, &v1alpha1.ApprovalPolicy{}, &v1alpha1.ClusterApprovalPolicy{})
 }
 
 func (h *Hub) observe(seen any, deleted bool) {
-	object := kube.LastSeen(seen)
+	object := LastSeen(seen)
 	names := []string{object.GetName()}
 	switch object := object.(type) {
 	case *v1alpha1.AgentRun:

@@ -21,7 +21,7 @@ const (
 
 var fiveHundred = refund(`{"amount":500}`)
 
-var _ = onEveryWay("Nothing runs without consent", func(in way) {
+var _ = Describe("Nothing runs without consent", onEveryWay(func(in way) {
 	AfterEach(func() { Expect(w.Shop.Calls()).To(BeEmpty()) })
 
 	It("when the guarding rule is deleted before the rejection", func() {
@@ -212,14 +212,14 @@ var _ = onEveryWay("Nothing runs without consent", func(in way) {
 			Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionRefused))
 		})
 	}
-})
+}))
 
 // awaitWaiting returns when the manager has seen the approval, and so its caller is waiting on it.
 func (in way) awaitWaiting(approval *v1alpha1.ToolApproval) {
 	Eventually(w.Manager.AuditText).Should(say(approval.Name))
 }
 
-var _ = onEveryWay("What was shown runs once", func(in way) {
+var _ = Describe("What was shown runs once", onEveryWay(func(in way) {
 	BeforeEach(func() { in.agent() })
 	AfterEach(func() {
 		Expect(w.Shop.Calls()).To(HaveLen(1))
@@ -294,4 +294,4 @@ var _ = onEveryWay("What was shown runs once", func(in way) {
 			Expect(call.told()).To(say("outcome of this call is unknown"))
 		})
 	}
-})
+}))

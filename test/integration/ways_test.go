@@ -44,9 +44,9 @@ var ways = []way{
 	{name: "a coding agent's hook", send: throughHook, local: true, wraps: true},
 }
 
-// onEveryWay declares specs once for each way in.
-func onEveryWay(title string, specs func(way)) bool {
-	return Describe(title, func() {
+// onEveryWay gives a container's body, which declares specs once for each way in.
+func onEveryWay(specs func(way)) func() {
+	return func() {
 		for _, in := range ways {
 			Context("through "+in.name, func() {
 				BeforeEach(func() {
@@ -57,7 +57,7 @@ func onEveryWay(title string, specs func(way)) bool {
 				specs(in)
 			})
 		}
-	})
+	}
 }
 
 func (in way) hasRun() bool { return in.send == nil || in.inPod }

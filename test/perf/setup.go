@@ -117,7 +117,8 @@ func script(c scripted.Conversation) scripted.Reply {
 	_, _ = fmt.Sscan(c.Prompt, &count, &unit) // any other prompt is the arguments of one held call
 	if unit == "words" {
 		return scripted.Reply{Text: strings.Repeat("word ", count)}
-	} else if unit == "turns" && len(c.Turns) < count {
+	}
+	if unit == "turns" && len(c.Turns) < count {
 		return scripted.Reply{Calls: []scripted.Call{{ID: "call_1", Name: "refund", Args: fmt.Sprintf(`{"orderId":"%03d","amount":5}`, len(c.Turns))}}}
 	} else if len(c.Turns) > 0 {
 		return scripted.Reply{Text: "done"}

@@ -45,7 +45,8 @@ func (b *bench) tenfold(ctx context.Context) error {
 				times, err := each.take()
 				if err != nil {
 					return fmt.Errorf("%s: %w", each.name, err)
-				} else if size == family.usual {
+				}
+				if size == family.usual {
 					usual[each.name] = times
 				} else {
 					row(fmt.Sprintf("%s, with %d %s", each.name, size, family.unit), times.String(),
@@ -91,7 +92,7 @@ func (b *bench) withWords(ctx context.Context, count int) ([]timed, error) {
 
 func (b *bench) withTurns(ctx context.Context, count int) ([]timed, error) {
 	name := fmt.Sprint("turns-", count)
-	_, err := b.runTurns(ctx, name, int32(count)) //nolint:gosec // it is small
+	_, err := b.runTurns(ctx, name, int32(count))
 	return []timed{
 		b.request(ctx, "A run's page", http.MethodGet, "/runs/"+namespace+"/"+name, ""),
 		b.request(ctx, "Its stream, resumed from the start", http.MethodPost, api+"/agents/support/runs", fmt.Sprintf(`{"resume":{"streamId":%q,"after":0}}`, name)),
