@@ -141,7 +141,7 @@ func (d Duration) Check(longest time.Duration) error {
 	if err != nil {
 		return fmt.Errorf("write a duration in h, m and s, such as 90s, 30m or %s; a day is 24h", DurationOf(longest))
 	}
-	if parsed < time.Second || parsed > longest {
+	if parsed < MinExpiry || parsed > longest {
 		return fmt.Errorf("must be from 1s to %s", DurationOf(longest))
 	}
 	return nil

@@ -29,6 +29,8 @@ type LocalCall struct {
 	Agent, Tool, Args, Key string
 	Context                v1alpha1.Context
 	Channel                *v1alpha1.ChannelRef
+	// Held names the approval that an earlier pass has waited for. Without it, a deleted one reads as never raised.
+	Held string
 }
 
 // PermitStatus says what the caller of a LocalCall is to do.
@@ -77,6 +79,9 @@ func (g *Gate) Local(ctx context.Context, call LocalCall) (Permit, error) {
 	}
 	if err := p.recall(ctx); err != nil {
 		return Permit{}, err
+	}
+	if call.Held != "" && p.Asked == nil {
+		return Permit{ID: call.Held, Status: PermitDenied, Reason: TextDeleted}, nil
 	}
 	request, err := p.pass(ctx)
 	permit := Permit{Status: PermitPending}

@@ -2,6 +2,7 @@ package framework
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os/exec"
 	"path/filepath"
@@ -226,7 +227,7 @@ func Exec(command *exec.Cmd) Output {
 	GinkgoHelper()
 	var stdout, stderr bytes.Buffer
 	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := command.Run(); err != nil {
+	if err := command.Run(); err != nil && !errors.Is(err, context.Canceled) {
 		_, exited := errors.AsType[*exec.ExitError](err)
 		Expect(exited).To(BeTrue(), err.Error())
 	}

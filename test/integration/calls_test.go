@@ -31,13 +31,16 @@ func onlyRequest[R v1alpha1.Request]() R {
 
 // meanwhile does work in the background, and gives a function that waits for its result.
 func meanwhile[T any](work func(context.Context) (T, error)) func() (T, error) {
-	ctx, cancel := context.WithCancel(w.Ctx) //nolint:gosec // the next line
-	DeferCleanup(cancel)
+	ctx, cancel := context.WithCancel(w.Ctx)
 	var (
 		result T
 		err    error
 	)
 	done := make(chan struct{})
+	DeferCleanup(func() {
+		cancel()
+		Eventually(done).Should(BeClosed(), "or it could act in the next spec's world")
+	})
 	go func() {
 		defer close(done)
 		result, err = work(ctx)

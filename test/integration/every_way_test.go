@@ -117,7 +117,6 @@ var _ = Describe("Nothing runs without consent", onEveryWay(func(in way) {
 		in.agent()
 		call := in.call(fiveHundred)
 		approval := call.held()
-		in.awaitWaiting(approval)
 		Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
 		Expect(call.told()).To(say("cancelled", "deleted"))
 		restored := &v1alpha1.ToolApproval{ObjectMeta: w.Meta(approval.Name), Spec: approval.Spec}
@@ -213,11 +212,6 @@ var _ = Describe("Nothing runs without consent", onEveryWay(func(in way) {
 		})
 	}
 }))
-
-// awaitWaiting returns when the manager has seen the approval, and so its caller is waiting on it.
-func (in way) awaitWaiting(approval *v1alpha1.ToolApproval) {
-	Eventually(w.Manager.AuditText).Should(say(approval.Name))
-}
 
 var _ = Describe("What was shown runs once", onEveryWay(func(in way) {
 	BeforeEach(func() { in.agent() })

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -202,9 +203,13 @@ func throughCallsAPI(ctx context.Context, caller *User, call scripted.Call) (str
 func throughHook(ctx context.Context, caller *User, call scripted.Call) (string, error) {
 	token := filepath.Join(w.Bin, "token-"+call.ID)
 	Expect(os.WriteFile(token, []byte(caller.Token()), 0o600)).To(Succeed())
-	hook := w.Command(caller, "holdpoint", "hook", "--format", "claude-code", "--agent", "support", "--url", w.Manager.HTTP, "--token-file", token)
+	hook := exec.CommandContext(ctx, filepath.Join(w.Bin, "holdpoint"),
+		"hook", "--format", "claude-code", "--agent", "support", "-n", w.Namespace, "--url", w.Manager.HTTP, "--token-file", token)
 	hook.Stdin = strings.NewReader(fmt.Sprintf(`{"tool_name":%q,"tool_use_id":%q,"tool_input":%s}`, call.Name, call.ID, call.Args))
 	output := Exec(hook)
+	if ctx.Err() != nil {
+		return "", ctx.Err()
+	}
 	if verdict := gjson.Get(output.Stdout, "hookSpecificOutput"); output.Code == 2 || verdict.Get("permissionDecision").Str == "deny" {
 		return output.Stderr + strings.TrimPrefix(verdict.Get("permissionDecisionReason").Str, "Holdpoint: "), nil
 	}

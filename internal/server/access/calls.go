@@ -6,9 +6,6 @@ import (
 	"net/http"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/gate"
@@ -80,6 +77,7 @@ func (p *Person) Permit(ctx, wait context.Context, namespace string, call LocalC
 		case err != nil || permit.Status != gate.PermitPending || wait.Err() != nil:
 			return permit, err
 		case watcher == nil:
+			call.Held = permit.ID
 			watcher = p.backend.hub.Watch(wait, live.Topic{Namespace: namespace, Name: permit.ID})
 			continue
 		}
@@ -87,10 +85,6 @@ func (p *Person) Permit(ctx, wait context.Context, namespace string, call LocalC
 		case <-wait.Done():
 			return permit, nil
 		case <-watcher.Changed:
-		}
-		// The next pass would take a deleted approval for one never raised, and ask again.
-		if apierrors.IsNotFound(p.backend.cached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: permit.ID}, &v1alpha1.ToolApproval{})) {
-			return gate.Permit{ID: permit.ID, Status: gate.PermitDenied, Reason: "This call was cancelled: its request was deleted."}, nil
 		}
 	}
 }
