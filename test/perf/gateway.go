@@ -14,8 +14,10 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/manifest"
@@ -86,7 +88,11 @@ func (b *bench) gateway(ctx context.Context) error {
 	if err := manifest.ApplyYAML(ctx, b.cluster.Admin, namespace, fmt.Sprintf(gatewayManifests, files.URL)); err != nil {
 		return err
 	}
-	if err := until(ctx, func() bool { return b.read(ctx, front, 1<<10) == nil }); err != nil {
+	if err := until(ctx, func() bool { // or the Agent's status would count as a call's write
+		var agent v1alpha1.Agent
+		return b.alice.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "front"}, &agent) == nil &&
+			meta.IsStatusConditionTrue(agent.Status.Conditions, v1alpha1.ConditionReady) && b.read(ctx, front, 1<<10) == nil
+	}); err != nil {
 		return err
 	}
 	for _, size := range []struct {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -23,6 +24,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/devcluster"
 	"github.com/holdpoint/holdpoint/internal/kube"
+	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/manifest"
 	"github.com/holdpoint/holdpoint/internal/scripted"
 )
@@ -165,20 +167,28 @@ func (b *bench) watch(ctx context.Context, list client.ObjectList, phase string)
 	}
 	go func() {
 		for event := range watcher.ResultChan() {
-			if event.Type != watch.Added {
-				continue
-			}
-			switch object := event.Object.(type) {
-			case *v1alpha1.ToolApproval:
-				if object.Spec.RunRef != nil {
-					mailbox[*v1alpha1.ToolApproval](&b.held, object.Spec.RunRef.Name) <- object
-				}
-			case *v1alpha1.AgentRun:
-				mailbox[struct{}](&b.finished, object.Name) <- struct{}{}
+			if event.Type == watch.Added {
+				b.deliver(event.Object)
 			}
 		}
+		// The API server drops a watcher that falls behind in a burst.
+		_ = b.watch(ctx, list, phase) // which fails once the cluster has stopped
 	}()
 	return nil
+}
+
+func (b *bench) deliver(object runtime.Object) {
+	switch object := object.(type) {
+	case *v1alpha1.ToolApproval:
+		if object.Spec.RunRef != nil {
+			select {
+			case mailbox[*v1alpha1.ToolApproval](&b.held, object.Spec.RunRef.Name) <- object:
+			default: // a new watch has told of it again
+			}
+		}
+	case *v1alpha1.AgentRun:
+		live.Signal(mailbox[struct{}](&b.finished, object.Name))
+	}
 }
 
 const smallArgs = `{"orderId":"42","amount":500}`
@@ -188,7 +198,13 @@ func (b *bench) startRun(ctx context.Context, name, args string) (*v1alpha1.Tool
 	if _, err := actions.Start(ctx, b.alice, client.ObjectKey{Namespace: namespace, Name: name}, spec); err != nil {
 		return nil, err
 	}
-	return receive(ctx, mailbox[*v1alpha1.ToolApproval](&b.held, name))
+	approval, err := receive(ctx, mailbox[*v1alpha1.ToolApproval](&b.held, name))
+	if err != nil {
+		var run v1alpha1.AgentRun
+		readErr := b.alice.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &run)
+		return nil, errors.Join(fmt.Errorf("%w for the approval of run %s, whose status is %+v", err, name, run.Status), readErr)
+	}
+	return approval, nil
 }
 
 func (b *bench) finishRun(ctx context.Context, approval *v1alpha1.ToolApproval) error {
