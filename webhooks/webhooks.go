@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"time"
 
 	"gomodules.xyz/jsonpatch/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,6 +34,9 @@ import (
 // +kubebuilder:webhook:name=author.holdpoint.dev,path=/author,mutating=false,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create;update,resources=agents;approvalchannels;toolservers;approvalpolicies;clusterapprovalpolicies
 // +kubebuilder:webhook:name=manager-only.holdpoint.dev,path=/manager-only,mutating=false,failurePolicy=fail,sideEffects=None,admissionReviewVersions=v1,serviceName=holdpoint-webhook,serviceNamespace=holdpoint-system,groups=holdpoint.dev,versions=v1alpha1,verbs=create;update,resources=runjournals;agentruns/status;agents/status;approvalchannels/status;toolservers/status;approvalpolicies/status;clusterapprovalpolicies/status,patch=`{"matchConditions":[{"name":"not-the-manager","expression":"request.userInfo.username != 'system:serviceaccount:holdpoint-system:holdpoint-manager'"},{"name":"not-a-journals-metadata","expression":"request.operation == 'CREATE' || request.resource.resource != 'runjournals'"}]}`
 
+// reviewTimeout is the API server's own for a webhook.
+const reviewTimeout = 10 * time.Second
+
 // Admitter admits writes to Holdpoint's kinds.
 type Admitter struct {
 	// Client sends access reviews, and Live reads without a cache.
@@ -54,6 +58,9 @@ func Register(server webhook.Server, a *Admitter) {
 	} {
 		server.Register(route, &admission.Webhook{Handler: admission.HandlerFunc(
 			func(ctx context.Context, request admission.Request) admission.Response {
+				// A shutdown ends ctx, and would refuse the reviews in flight. The server waits for them instead.
+				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reviewTimeout)
+				defer cancel()
 				r := &review{Admitter: a, Request: request, caller: authz.CallerOf(request.UserInfo)}
 				return r.respond(admit(r, ctx))
 			})})

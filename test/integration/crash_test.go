@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"net/http"
 	"syscall"
 	"time"
@@ -240,6 +241,20 @@ var _ = Describe("A manager that is killed", func() {
 })
 
 var _ = Describe("A manager that is asked to shut down", func() {
+	It("admits a decision that is in flight", func() {
+		w.Setup("", "")
+		approval := w.Run(bigRefund()).Approval()
+		review := w.Manager.Proxy.HoldBefore(Sent("POST", "/subjectaccessreviews"))
+		decided := meanwhile(func(context.Context) (bool, error) { return true, w.Approve(w.Alice, approval) })
+		review.Await()
+		logged := len(w.Manager.Log())
+		DeferCleanup(w.Manager.Restart)
+		w.Manager.Signal(syscall.SIGTERM)
+		Eventually(func() string { return w.Manager.Log()[logged:] }).Should(say("Shutting down webhook server"))
+		review.Release()
+		Expect(decided()).To(BeTrue())
+	})
+
 	It("lets a call in flight finish, and stops no run", func() {
 		w.Setup("", "")
 		release := w.Shop.Block("issue_refund")
