@@ -159,10 +159,13 @@ var _ = Describe("Nothing runs without consent", onEveryWay(func(in way) {
 		approval := onlyRequest[*v1alpha1.ToolApproval]()
 		w.Manager.Kill()
 		Eventually(time.Now).Should(BeTemporally(">", approval.Spec.ExpiresAt.Time))
+		timingOut := w.Manager.Proxy.HoldBefore(Sent("PUT", approval.Name+"/status"))
 		w.Manager.Start()
-		Eventually(w.Approve).WithArguments(w.Alice, approval).Should(MatchError(MatchRegexp("expired|timed out")))
+		timingOut.Await()
+		Expect(w.Approve(w.Alice, approval)).To(refuse("expired at"))
+		timingOut.Release()
 		w.Resolves(approval, v1alpha1.RequestTimedOut)
-		Expect(call.told()).To(say("Nobody responded"))
+		Expect(call.told()).To(say("Nobody responded within 2s"))
 	})
 
 	It("when the Agent is deleted", func() {
@@ -196,7 +199,7 @@ var _ = Describe("Nothing runs without consent", onEveryWay(func(in way) {
 			claim.Await()
 			Expect(call.run.Patch(`{"stop":true}`)).To(Succeed())
 			claim.Release()
-			Expect(w.Outcome(approval)).To(And(HaveField("State", v1alpha1.ExecutionRefused), HaveField("Message", say("stopped"))))
+			Expect(w.Outcome(approval)).To(And(HaveField("State", v1alpha1.ExecutionRefused), HaveField("Message", say("its run was stopped"))))
 		})
 	}
 
