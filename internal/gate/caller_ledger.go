@@ -32,8 +32,10 @@ func (g *Gate) openOf(ctx context.Context, caller Caller) []v1alpha1.Request {
 
 // Pending counts the caller's calls and asks that wait for a person, and says how many it may have.
 func (g *Gate) Pending(ctx context.Context, caller Caller) (count, limit int) {
-	requests, limit := g.openOf(ctx, caller), v1alpha1.MaxPendingPerCaller
-	if caller.Run != nil {
+	var requests []v1alpha1.Request
+	if caller.Run == nil {
+		requests, limit = g.openOf(ctx, caller), v1alpha1.MaxPendingPerCaller
+	} else {
 		requests, _ = actions.RequestsOf(ctx, g.Client, caller.Run) // the cache has just answered
 		limit = v1alpha1.MaxPendingPerRun
 	}

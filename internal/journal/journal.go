@@ -32,32 +32,29 @@ type Kept struct {
 	segments
 }
 
-// KeptFor gives the journal that a request owns, with nothing read yet.
-func KeptFor(uncached client.Client, request v1alpha1.Request) *Kept {
-	k, ref := &Kept{}, request.Ref()
+func newKept(uncached client.Client, ownerKind string, owner client.Object, stem string) *Kept {
+	k := &Kept{}
 	k.segments = segments{
-		uncached: uncached, namespace: request.GetNamespace(), add: k.apply,
-		ownerKind: ref.Kind, owner: v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: ref.Name}, UID: ref.UID},
+		uncached: uncached, namespace: owner.GetNamespace(), add: k.apply, stem: stem,
+		ownerKind: ownerKind, owner: v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: owner.GetName()}, UID: owner.GetUID()},
 	}
 	return k
 }
 
+// KeptFor gives the journal that a request owns, with nothing read yet.
+func KeptFor(uncached client.Client, request v1alpha1.Request) *Kept {
+	return newKept(uncached, request.Ref().Kind, request, "")
+}
+
 // KeptIn does the same for a workload's call that has no request, and that key names.
 func KeptIn(uncached client.Client, run *v1alpha1.AgentRun, key string) *Kept {
-	k := &Kept{}
-	k.segments = segments{uncached: uncached, namespace: run.Namespace, add: k.apply, ownerKind: v1alpha1.KindAgentRun, owner: run.Ref(), stem: key}
-	return k
+	return newKept(uncached, v1alpha1.KindAgentRun, run, key)
 }
 
 // ClaimOf gives the journal that says that an approval was claimed by a caller who makes the call itself.
 // The Agent owns it, so that it outlasts the approval's deletion.
 func ClaimOf(uncached client.Client, agent *v1alpha1.Agent, approval string) *Kept {
-	k := &Kept{}
-	k.segments = segments{
-		uncached: uncached, namespace: agent.Namespace, add: k.apply, stem: approval,
-		ownerKind: v1alpha1.KindAgent, owner: v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: agent.Name}, UID: agent.UID},
-	}
-	return k
+	return newKept(uncached, v1alpha1.KindAgent, agent, approval)
 }
 
 func (k *Kept) apply(record transcript.Record) error {
