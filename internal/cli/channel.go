@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,8 +14,8 @@ import (
 // warnUntold says, once for each cause, that a request is not reaching the people that it waits for.
 func (a *app) warnUntold(request v1alpha1.Request) {
 	delivery := request.RequestStatus().Delivery
-	if delivery != nil && delivery.Failure != "" && delivery.Failure != a.untold && v1alpha1.IsPending(request) {
-		a.untold = delivery.Failure
+	if delivery != nil && delivery.Failure != "" && !slices.Contains(a.untold, delivery.Failure) && v1alpha1.IsPending(request) {
+		a.untold = append(a.untold, delivery.Failure)
 		a.warn(fmt.Errorf("the message about %s has not arrived: %s", request.GetName(), delivery.Failure))
 	}
 }

@@ -45,8 +45,8 @@ type app struct {
 	// These are set by connect.
 	client    client.WithWatch
 	namespace string
-	// untold is the last failure of a channel that was printed.
-	untold string
+	// untold holds the failures of channels that have been printed.
+	untold []string
 }
 
 // exitCode ends the program with no more said.
