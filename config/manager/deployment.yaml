@@ -15,8 +15,8 @@ spec:
     spec:
       serviceAccountName: holdpoint-manager
       enableServiceLinks: false
-      # Five seconds to leave the Services, and 25 for calls in flight.
-      terminationGracePeriodSeconds: 40
+      # Five seconds to leave the Services, five to hand over, and 70 for calls in flight.
+      terminationGracePeriodSeconds: 85
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

@@ -36,6 +36,8 @@ type Loop struct {
 	Hub *live.Hub
 	// InternalURL is where a pod reaches the manager.
 	InternalURL string
+	// Passes counts the calls of Advance that a shutdown waits for.
+	Passes sync.WaitGroup
 
 	// turns holds, by the UID of a session, that of the run whose turn it is.
 	turns sync.Map
@@ -83,10 +85,10 @@ func (l *Loop) Advance(signals Signals, key client.ObjectKey) error {
 	var err error
 	if p.journal, err = l.Journals.Take(ctx, run); err == nil {
 		err = p.advance(ctx)
-		if !p.status.finished() {
-			defer l.Journals.Put(p.journal)
-		} else {
+		if p.status.finished() {
 			p.leaveSession()
+		} else if !trouble.Is(err, trouble.CallInFlight) { // there, the next try must read what the other manager adds
+			defer l.Journals.Put(p.journal)
 		}
 	}
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {

@@ -15,7 +15,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/journal"
 )
 
-// +kubebuilder:rbac:groups=holdpoint.dev,resources=toolapprovals;toolquestions;runjournals,verbs=delete
+// +kubebuilder:rbac:groups=holdpoint.dev,resources=toolapprovals;toolquestions,verbs=delete
 
 // gitOpsMarks are the labels and annotations by which Flux and Argo CD know what to create again if it goes.
 var gitOpsMarks = []string{

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,10 +41,9 @@ type workers struct {
 	// troubles paces retries of what is wrong outside, and failures those of API requests.
 	troubles, failures workqueue.TypedRateLimiter[reconcile.Request]
 
-	mu      sync.Mutex
-	queue   reconcileQueue
-	active  map[reconcile.Request]*worker
-	running sync.WaitGroup
+	mu     sync.Mutex
+	queue  reconcileQueue
+	active map[reconcile.Request]*worker
 }
 
 type worker struct {
@@ -75,7 +75,7 @@ func (w *workers) Start(ctx context.Context) error {
 	w.mu.Lock()
 	w.drain(errDraining)
 	w.mu.Unlock()
-	w.running.Wait()
+	w.loop.Passes.Wait()
 	return nil
 }
 
@@ -99,7 +99,7 @@ func (w *workers) wake(request reconcile.Request, run *v1alpha1.AgentRun) {
 		current.interrupt = func(error) {}
 	}
 	w.active[request] = current
-	w.running.Go(func() {
+	w.loop.Passes.Go(func() {
 		defer interrupt(nil)
 		w.done(request, w.advance(stopped, request))
 	})
@@ -150,7 +150,8 @@ func (w *workers) done(request reconcile.Request, err error) {
 		if !problem.Costly {
 			delay = min(delay, longestRetry)
 		}
-		w.queue.AddAfter(request, max(wait.Jitter(delay, 0.2), problem.NotBefore))
+		delay = max(wait.Jitter(delay, 0.2), problem.NotBefore)
+		w.queue.AddAfter(request, min(delay, cmp.Or(problem.NotAfter, delay)))
 	default:
 		if !apierrors.IsConflict(err) {
 			log.Log.Error(err, "Could not advance the run; trying again", "AgentRun", request.String())

@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -11,8 +12,43 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
+
+var errClaimed = errors.New("the call was claimed before")
+
+// fromOutside reports whether the call has no run's journal behind it, so that its approval would be its only record.
+func (p *passage) fromOutside() bool { return p.local || p.attemptNumber > 0 }
+
+// noteClaim leaves a record of an outside caller's claim that outlasts its approval. It comes before the
+// claim, since a crash between the two must leave the approval usable. The approval alone says who has won.
+func (p *passage) noteClaim(ctx context.Context, t *target, claim transcript.Claim) error {
+	if !p.fromOutside() || p.approval == nil || p.approval.Status.Execution != nil {
+		return nil
+	}
+	if err := journal.ClaimOf(p.Client, t.agent, p.approval.Name).Append(ctx, transcript.Record{Claim: &claim}); !errors.Is(err, journal.ErrFenced) {
+		return err
+	}
+	return nil
+}
+
+// checkUnclaimed keeps an outside caller's call from being asked about again when its claimed approval has been deleted.
+func (p *passage) checkUnclaimed(ctx context.Context, t *target) error {
+	if !p.fromOutside() {
+		return nil
+	}
+	name := p.requestMeta().Name
+	used := journal.ClaimOf(p.Client, t.agent, name)
+	if err := used.CatchUp(ctx, 0); err != nil || used.Claim == nil {
+		return err
+	}
+	// It may only be missing from the cache.
+	if err := p.Live.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: name}, &v1alpha1.ToolApproval{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return errClaimed
+}
 
 // lastClaim reads the claim from where it is kept: on the approval, or else in the ledger.
 func (p *passage) lastClaim() transcript.Claim {

@@ -45,9 +45,9 @@ func (p *passage) execute(ctx context.Context, justJudged *target) error {
 		return end(transcript.Outcome(last.Execution.State), "This call ended as %s, and its result was not kept. %s",
 			last.Execution.State, last.Execution.Message)
 	case mayHaveActed && time.Now().Before(last.Execution.Deadline.Time):
-		problem := trouble.New("CallInFlight", "another manager has started the call to %s; it is given until %s to report",
+		problem := trouble.New(trouble.CallInFlight, "another manager has started the call to %s; it is given until %s to report",
 			p.Tool, last.Execution.Deadline.UTC().Format(time.RFC3339))
-		problem.NotBefore = time.Until(last.Execution.Deadline.Time)
+		problem.NotAfter = time.Until(last.Execution.Deadline.Time)
 		return problem
 	case mayHaveActed && (!last.Repeatable || last.Execution.Attempts >= maxAttempts):
 		return unknown(cmp.Or(last.Execution.Message, "the manager stopped before it saw an answer"))
@@ -108,7 +108,7 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 		State: v1alpha1.ExecutionStarted, ClaimID: rand.Text(), Attempts: last.Execution.Attempts + 1,
 		StartedAt: new(metav1.NewTime(now)), Deadline: new(metav1.NewTime(now.Add(timeout + claimMargin))),
 	}}
-	if err := cmp.Or(context.Cause(ctx), p.checkTime()); err != nil {
+	if err := cmp.Or(p.noteClaim(ctx, t, claim), context.Cause(ctx), p.checkTime()); err != nil {
 		return err
 	}
 	if !p.plainRead {

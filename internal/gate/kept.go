@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/journal"
@@ -47,8 +48,14 @@ func (r *Relay) complete(ctx context.Context, request v1alpha1.Request) (*Answer
 	if approval != nil {
 		call.Tool, call.Args = approval.Spec.Tool, approval.Spec.Args
 	}
+	approved := request.RequestStatus().Phase == v1alpha1.RequestApproved
+	if approved && spec.RunRef == nil {
+		answer.forgetClaim = func(ctx context.Context) error {
+			return journal.DeleteClaimOf(ctx, r.gate.Client, client.ObjectKeyFromObject(request))
+		}
+	}
 	// An approved call has no result before it has an execution, which spares the first try a read.
-	if approval == nil || approval.Status.Phase != v1alpha1.RequestApproved || approval.Status.Execution != nil {
+	if approval == nil || !approved || approval.Status.Execution != nil {
 		if err := answer.kept.CatchUp(ctx, 0); err != nil {
 			return nil, err
 		}
@@ -81,15 +88,26 @@ type Answer struct {
 
 	mu   sync.Mutex
 	kept *journal.Kept
+	// forgetClaim, if set, removes the note of a claim, which is of no use once its one caller has the result.
+	forgetClaim func(context.Context) error
 }
 
 // HandOver records that the caller, or one of its pods, is getting the result, so that a repeat is a new attempt.
-func (a *Answer) HandOver(ctx context.Context, pod types.UID) (err error) {
+func (a *Answer) HandOver(ctx context.Context, pod types.UID) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for err == nil && !handedTo(a.kept, pod) {
-		if err = a.kept.Append(ctx, transcript.Record{Handover: &transcript.Handover{Pod: string(pod)}}); errors.Is(err, journal.ErrFenced) {
-			err = a.kept.CatchUp(ctx, 0) // another replica has handed it to a repeat that waited there
+	err := handOver(ctx, a.kept, pod)
+	if err == nil && a.forgetClaim != nil {
+		_ = a.forgetClaim(ctx) // the result must go out, and retention removes what is left
+		a.forgetClaim = nil
+	}
+	return err
+}
+
+func handOver(ctx context.Context, kept *journal.Kept, pod types.UID) (err error) {
+	for err == nil && !handedTo(kept, pod) {
+		if err = kept.Append(ctx, transcript.Record{Handover: &transcript.Handover{Pod: string(pod)}}); errors.Is(err, journal.ErrFenced) {
+			err = kept.CatchUp(ctx, 0) // another replica has handed it to a repeat that waited there
 		}
 	}
 	return err

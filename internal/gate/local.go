@@ -15,7 +15,6 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/audit"
-	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
@@ -53,11 +52,8 @@ type Permit struct {
 	IdempotencyKey string       `json:"idempotencyKey,omitempty"`
 }
 
-// These take the place of steps 5 and 6, which are the caller's.
-var (
-	errHandedOver = errors.New("the caller has the claim")
-	errClaimed    = errors.New("the call was claimed before")
-)
+// errHandedOver takes the place of steps 5 and 6, which are the caller's.
+var errHandedOver = errors.New("the caller has the claim")
 
 // ErrRaced is for a pass that another has overtaken. Pass again.
 var ErrRaced = errors.New("the approval has just changed")
@@ -127,15 +123,6 @@ func (p *passage) recall(ctx context.Context) error {
 	return nil
 }
 
-// checkUnclaimed keeps a key from being asked about again when its claimed approval has been deleted.
-func (p *passage) checkUnclaimed(ctx context.Context, t *target) error {
-	used := journal.ClaimOf(p.Client, t.agent, p.requestMeta().Name)
-	if err := used.CatchUp(ctx, 0); err != nil || used.Claim == nil {
-		return err
-	}
-	return errClaimed
-}
-
 // handOver is steps 3 and 4 for a call that its caller will make.
 func (p *passage) handOver(ctx context.Context, justJudged *target) error {
 	if justJudged != nil {
@@ -157,8 +144,7 @@ func (p *passage) handOver(ctx context.Context, justJudged *target) error {
 	claim := transcript.Claim{Execution: v1alpha1.Execution{
 		State: v1alpha1.ExecutionStarted, ClaimID: rand.Text(), Attempts: 1, StartedAt: &now, Deadline: new(metav1.NewTime(now.Add(reportWithin))),
 	}}
-	// This comes first, since a crash between the two must leave the approval usable. The approval alone says who has won.
-	if err := journal.ClaimOf(p.Client, t.agent, p.approval.Name).Append(ctx, transcript.Record{Claim: &claim}); err != nil && !errors.Is(err, journal.ErrFenced) {
+	if err := p.noteClaim(ctx, t, claim); err != nil {
 		return err
 	}
 	if err := p.saveClaim(ctx, claim); err != nil {

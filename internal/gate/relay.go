@@ -33,7 +33,8 @@ type Relay struct {
 	gate    *Gate
 	flights singleflight.Group
 	// busy is held for reading by each call in flight.
-	busy sync.RWMutex
+	busy    sync.RWMutex
+	closing sync.Once
 	// lost holds, by call id, the Unknown results of calls that were not held, and so stored nothing.
 	lost *expirable.LRU[string, *transcript.Result]
 }
@@ -46,9 +47,12 @@ func NewRelay(g *Gate) *Relay {
 // Start waits for shutdown, and then for calls in flight.
 func (r *Relay) Start(ctx context.Context) error {
 	<-ctx.Done()
-	r.busy.Lock() // for good
+	r.Wait()
 	return nil
 }
+
+// Wait refuses new calls for good, and returns when none is in flight.
+func (r *Relay) Wait() { r.closing.Do(r.busy.Lock) }
 
 // NeedLeaderElection implements manager.LeaderElectionRunnable.
 func (*Relay) NeedLeaderElection() bool { return false }
@@ -143,8 +147,8 @@ func (r *Relay) passUnheld(ctx context.Context, p *passage, caller Caller, ledge
 			return request, err
 		}
 	}
-	if err := cmp.Or(context.Cause(ctx), (&Answer{kept: kept}).HandOver(ctx, caller.Pod)); err != nil {
-		return nil, trouble.New("CallInFlight", "its result is kept for a repeat: %v", err) // the call has run
+	if err := cmp.Or(context.Cause(ctx), handOver(ctx, kept, caller.Pod)); err != nil {
+		return nil, trouble.New(trouble.CallInFlight, "its result is kept for a repeat: %v", err) // the call has run
 	}
 	return nil, nil //nolint:nilnil // the result is in the ledger
 }
@@ -154,6 +158,9 @@ func (r *Relay) passAfresh(ctx context.Context, p *passage, ledger *callerLedger
 		request, err := p.pass(ctx)
 		if errors.Is(err, errNameTaken) {
 			return nil, err
+		}
+		if errors.Is(err, errClaimed) {
+			err, ledger.always = p.lostWithApproval(ctx), true
 		}
 		if err = p.conclude(ctx, err); err != nil && ledger.claim != p.Claim && trouble.Is(err, "ToolServerUnavailable") {
 			p.Claim = ledger.claim // it is safe to try again
@@ -166,6 +173,17 @@ func (r *Relay) passAfresh(ctx context.Context, p *passage, ledger *callerLedger
 		}
 		return request, err
 	}
+}
+
+// lostWithApproval ends an attempt whose approval was deleted before its caller had the result. A repeat is then a new attempt.
+func (p *passage) lostWithApproval(ctx context.Context) error {
+	if p.Run == nil { // a workload's attempts are kept in its run
+		if err := journal.DeleteClaimOf(ctx, p.Client, client.ObjectKey{Namespace: p.Namespace, Name: p.requestMeta().Name}); err != nil {
+			return err
+		}
+	}
+	p.letThrough = true
+	return unknown("its approval was deleted after the call had started")
 }
 
 // spent reports whether a repeat is a new attempt, and if so notes what that one's decider should know.

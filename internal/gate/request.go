@@ -66,10 +66,8 @@ func (p *passage) findUnrecorded(ctx context.Context) (v1alpha1.Request, error) 
 
 func (p *passage) raiseApproval(ctx context.Context, t *target) (v1alpha1.Request, error) {
 	const longestDetails = 16384
-	if p.local {
-		if err := p.checkUnclaimed(ctx, t); err != nil {
-			return nil, err
-		}
+	if err := p.checkUnclaimed(ctx, t); err != nil {
+		return nil, err
 	}
 	verdict := t.verdict
 	causes := verdict.Causes()

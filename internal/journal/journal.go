@@ -51,7 +51,7 @@ func KeptIn(uncached client.Client, run *v1alpha1.AgentRun, key string) *Kept {
 	return newKept(uncached, v1alpha1.KindAgentRun, run, key)
 }
 
-// ClaimOf gives the journal that says that an approval was claimed by a caller who makes the call itself.
+// ClaimOf gives the journal that says that an outside caller's approval was claimed.
 // The Agent owns it, so that it outlasts the approval's deletion.
 func ClaimOf(uncached client.Client, agent *v1alpha1.Agent, approval string) *Kept {
 	return newKept(uncached, v1alpha1.KindAgent, agent, approval)

@@ -18,7 +18,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
-// +kubebuilder:rbac:groups=holdpoint.dev,resources=runjournals,verbs=get;create
+// +kubebuilder:rbac:groups=holdpoint.dev,resources=runjournals,verbs=get;create;delete
 
 // segmentBytes is 1 MiB in base64, which leaves room in etcd's 1.5 MiB.
 const segmentBytes = 768 << 10
@@ -66,16 +66,25 @@ func (j *segments) key(sequence int32) client.ObjectKey {
 
 // Delete removes the segments that are named after a run or a request.
 func Delete(ctx context.Context, c client.Writer, owner client.Object) error {
-	stem := string(owner.GetUID())
-	if approval, ok := owner.(*v1alpha1.ToolApproval); ok && approval.IsLocal() {
-		stem = approval.Name // as in ClaimOf
+	if approval, ok := owner.(*v1alpha1.ToolApproval); ok && (approval.IsLocal() || approval.Spec.Attempt > 0) {
+		if err := DeleteClaimOf(ctx, c, client.ObjectKeyFromObject(approval)); err != nil {
+			return err
+		}
 	}
-	for j := (segments{namespace: owner.GetNamespace(), stem: stem}); ; j.count++ {
-		key := j.nextKey()
-		if err := c.Delete(ctx, &v1alpha1.RunJournal{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}); err != nil {
+	for j := (segments{namespace: owner.GetNamespace(), stem: string(owner.GetUID())}); ; j.count++ {
+		if err := j.deleteNext(ctx, c); err != nil {
 			return client.IgnoreNotFound(err)
 		}
 	}
+}
+
+// DeleteClaimOf removes the one segment of a ClaimOf.
+func DeleteClaimOf(ctx context.Context, c client.Writer, approval client.ObjectKey) error {
+	return client.IgnoreNotFound((&segments{namespace: approval.Namespace, stem: approval.Name}).deleteNext(ctx, c))
+}
+
+func (j *segments) deleteNext(ctx context.Context, c client.Writer) error {
+	return c.Delete(ctx, &v1alpha1.RunJournal{ObjectMeta: metav1.ObjectMeta{Namespace: j.namespace, Name: j.nextKey().Name}})
 }
 
 // CatchUp reads the segments that it has not read. The run is known to have had atLeast of them.

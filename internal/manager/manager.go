@@ -77,7 +77,8 @@ func run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	if err := (&wiring{Manager: mgr, Options: options, lease: lock, keeper: keeper}).wire(ctx); err != nil {
+	parts := &wiring{Manager: mgr, Options: options, lease: lock, keeper: keeper}
+	if err := parts.wire(ctx); err != nil {
 		return err
 	}
 	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")+os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != "" {
@@ -88,7 +89,7 @@ func run(ctx context.Context, options Options) error {
 		defer flush(context.WithoutCancel(ctx)) //nolint:errcheck // OpenTelemetry logs its own failures
 	}
 	logger.Info("Starting", "version", version.String())
-	return mgr.Start(ctx)
+	return parts.runToEnd(ctx)
 }
 
 // restConfig never falls back to the user's own kubeconfig.
@@ -146,7 +147,7 @@ func newManager(config *rest.Config, options Options, lock *lease, keeper *certs
 
 		LeaderElection: true, LeaderElectionID: leaseName, LeaderElectionResourceLockInterface: lock, LeaderElectionReleaseOnCancel: true,
 		LeaseDuration: &options.LeaseDuration, RenewDeadline: &lock.safeFor, RetryPeriod: new(options.LeaseDuration / 8),
-		GracefulShutdownTimeout: new(25 * time.Second),
+		GracefulShutdownTimeout: new(handOverWithin),
 
 		WebhookServer:    webhook.NewServer(admission),
 		Metrics:          metricsserver.Options{BindAddress: options.MetricsAddress},

@@ -49,6 +49,7 @@ type wiring struct {
 	direct client.Client
 	loop   *agent.Loop
 	relay  *gate.Relay
+	http   *http.Server
 }
 
 func (w *wiring) wire(ctx context.Context) (err error) {
@@ -111,12 +112,15 @@ func (w *wiring) serve(ctx context.Context) error {
 		w.keeper.Client, w.keeper.Informers, ready["certificate"] = w.direct, w.GetCache(), w.keeper.Ready
 		err = w.Add(w.keeper)
 	}
+	if err != nil {
+		return err
+	}
+	w.http, err = server.Add(ctx, w.Manager, server.Config{
+		Address: w.HTTPAddress, CertDir: w.HTTPCertDir, Backend: backend, Channels: switchboard, Authenticator: authenticator, Ready: ready,
+	})
 	return errors.Join(err,
 		w.Add(replicas),
 		controller.SetupChannels(ctx, w.Manager, &channel.Courier{Switchboard: switchboard, Audit: w.loop.Gate.Audit, ConsoleURL: w.Login.ExternalURL}),
-		server.Add(ctx, w.Manager, server.Config{
-			Address: w.HTTPAddress, CertDir: w.HTTPCertDir, Backend: backend, Channels: switchboard, Authenticator: authenticator, Ready: ready,
-		}),
 	)
 }
 

@@ -37,23 +37,21 @@ type Config struct {
 }
 
 // Add serves on every replica. When ctx ends, so do open streams, and their runs go on.
-func Add(ctx context.Context, mgr manager.Manager, config Config) error {
+func Add(ctx context.Context, mgr manager.Manager, config Config) (*http.Server, error) {
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", config.Address)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if config.CertDir != "" {
 		certificate, err := certwatcher.New(filepath.Join(config.CertDir, "tls.crt"), filepath.Join(config.CertDir, "tls.key"))
 		if err != nil {
-			return errors.Join(err, listener.Close())
+			return nil, errors.Join(err, listener.Close())
 		}
 		listener = tls.NewListener(listener, &tls.Config{GetCertificate: certificate.GetCertificate, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}})
 		go certificate.Start(ctx) //nolint:errcheck // it logs, and the last certificate stays
 	}
-	return mgr.Add(&manager.Server{
-		Name: "http", Listener: listener, ShutdownTimeout: new(5 * time.Second),
-		Server: &http.Server{Handler: handler(ctx, config), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute},
-	})
+	server := &http.Server{Handler: handler(ctx, config), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	return server, mgr.Add(&manager.Server{Name: "http", Listener: listener, Server: server})
 }
 
 func handler(running context.Context, config Config) http.Handler {

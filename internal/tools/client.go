@@ -20,11 +20,12 @@ import (
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
-const defaultTimeout = time.Minute
+// DefaultTimeout is for a ToolServer that sets none.
+const DefaultTimeout = time.Minute
 
 // Timeout bounds one call to a server's tools.
 func Timeout(server *v1alpha1.ToolServer) time.Duration {
-	return server.Spec.Timeout.Or(defaultTimeout)
+	return server.Spec.Timeout.Or(DefaultTimeout)
 }
 
 // Client keeps one MCP session for each ToolServer. It is safe for concurrent use.

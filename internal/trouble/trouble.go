@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// CallInFlight is the reason for a call whose result is still to come from elsewhere.
+const CallInFlight = "CallInFlight"
+
 // Error says what is wrong in words that a user can act on.
 type Error struct {
 	// Reason is a condition's reason, such as ModelUnavailable.
@@ -15,6 +18,8 @@ type Error struct {
 	Message string
 	// NotBefore is the least time to wait, when the other side has named one.
 	NotBefore time.Duration
+	// NotAfter is the most, when something falls due then.
+	NotAfter time.Duration
 	// Costly is true when each try may be billed, and is unlikely to go better.
 	Costly bool
 }

@@ -237,7 +237,6 @@ var _ = Describe("A manager that is killed", func() {
 		Expect(w.Shop.Calls()).To(HaveExactElements(
 			HaveField("Tool", "get_order"), HaveField("Tool", "issue_refund"), HaveField("Tool", "delete_order"), HaveField("Tool", "get_order")))
 	})
-
 })
 
 var _ = Describe("A manager that is asked to shut down", func() {
@@ -273,18 +272,51 @@ var _ = Describe("A manager that is asked to shut down", func() {
 		Expect(run.Succeeds()).To(Equal([]string{"issue_refund done"}))
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
+
+	It("hands over while slow calls go on, and loses none of their results", func(ctx SpecContext) {
+		w.Server(`timeout: 1m`, `rules: [{tools: [issue_refund], when: "args.amount > 100", approval: Requester}]`)
+		w.Agent()
+		leaver := newLeader(ctx, "leaver")
+		release := w.Shop.Block("issue_refund")
+		held, unheld := w.Run(bigRefund()), w.Run(Turn(refund(`{"amount":5}`)))
+		Expect(w.Approve(w.Alice, held.Approval())).To(Succeed())
+		relayed := meanwhile(func(ctx context.Context) (string, error) {
+			return w.Gateway(w.Alice).On(leaver).Try(ctx, "issue_refund", `{"amount":6}`)
+		})
+		Eventually(w.Shop.Calls).Should(HaveLen(3))
+
+		leaver.Signal(syscall.SIGTERM)
+		w.Run().Succeeds()
+		for _, run := range []*Run{held, unheld} {
+			Eventually(run.Refresh).Should(HaveField("Conditions", ContainElement(HaveField("Reason", "CallInFlight"))))
+		}
+		Expect(leaver.Exited()).NotTo(BeClosed())
+		release()
+		Expect(relayed()).To(Equal(refunded))
+		Expect(held.Succeeds()).To(Equal([]string{refunded}))
+		Expect(unheld.Succeeds()).To(Equal([]string{refunded}))
+		Eventually(leaver.Exited()).Should(BeClosed())
+		Expect(w.Shop.Calls()).To(HaveLen(3))
+	}, NodeTimeout(2*time.Minute))
 })
+
+// newLeader gives the lease to a second manager. The world's own goes on serving admission.
+func newLeader(ctx context.Context, name string, flags ...string) *Manager {
+	GinkgoHelper()
+	leader := w.AnotherManager(name)
+	leader.Flags = flags
+	w.Manager.Signal(syscall.SIGTERM)
+	Eventually(w.Manager.Exited()).Should(BeClosed())
+	leader.Start()
+	leader.AwaitLeading(ctx)
+	w.Manager.Start()
+	return leader
+}
 
 var _ = Describe("A leader that freezes, loses its lease and wakes", func() {
 	It("starts no call and writes no turn", func(ctx SpecContext) {
 		w.Setup("", "")
-		sleeper := w.AnotherManager("sleeper")
-		sleeper.Flags = []string{"--lease-duration=6s"}
-		w.Manager.Signal(syscall.SIGTERM)
-		Eventually(w.Manager.Exited()).Should(BeClosed())
-		sleeper.Start()
-		sleeper.AwaitLeading(ctx)
-		w.Manager.Start()
+		sleeper := newLeader(ctx, "sleeper", "--lease-duration=6s")
 
 		By("leaving it with a claim in hand")
 		claimed := w.Run(bigRefund())

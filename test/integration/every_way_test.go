@@ -271,6 +271,21 @@ var _ = Describe("What was shown runs once", onEveryWay(func(in way) {
 		return
 	}
 
+	It("when its claimed approval is deleted and the manager is killed", func() {
+		DeferCleanup(w.Shop.Block("issue_refund"))
+		call := in.call(fiveHundred)
+		approval := call.held()
+		Expect(w.Approve(w.Alice, approval)).To(Succeed())
+		Eventually(w.Shop.Calls).Should(HaveLen(1))
+		Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
+		w.Manager.Restart()
+		Expect(call.told()).To(And(say("deleted"), MatchRegexp("may have (run|taken effect)")))
+		if in.inPod {
+			Expect(call.again().told()).To(say("deleted"))
+		}
+		Expect(w.Requests()).To(BeEmpty())
+	})
+
 	It("and is Unknown when the tool acts and drops the connection", func() {
 		w.Shop.DropReplies("issue_refund", 1)
 		call := in.call(fiveHundred)

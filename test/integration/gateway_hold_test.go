@@ -29,6 +29,10 @@ func pendingRequest[R v1alpha1.Request]() R {
 	return pending[0].(R)
 }
 
+func resultOfHeldCall(r Request) bool {
+	return Sent("POST", w.Namespace+"/runjournals", `"kind":"ToolApproval"`)(r)
+}
+
 var _ = Describe("The gateway, for a held call,", func() {
 	const args, done = `{"order":"42","amount":500}`, "issue_refund done"
 	var alice Gateway
@@ -167,9 +171,28 @@ var _ = Describe("The gateway, for a held call,", func() {
 		w.Outcome(onlyRequest[*v1alpha1.ToolApproval]())
 	},
 		Entry("before the claim", func(p *Proxy) *Trap { return p.HoldBefore(Sent("PUT", w.Namespace+"/toolapprovals", "Started")) }, 1, done),
-		Entry("before the result is stored", func(p *Proxy) *Trap { return p.HoldBefore(Sent("POST", w.Namespace+"/runjournals")) }, 1, "is unknown"),
-		Entry("after the result is stored", func(p *Proxy) *Trap { return p.HoldAfter(Sent("POST", w.Namespace+"/runjournals")) }, 1, done),
+		Entry("before the result is stored", func(p *Proxy) *Trap { return p.HoldBefore(resultOfHeldCall) }, 1, "is unknown"),
+		Entry("after the result is stored", func(p *Proxy) *Trap { return p.HoldAfter(resultOfHeldCall) }, 1, done),
 	)
+
+	It("is asked afresh, with a warning only if its result was lost, once its approval is deleted", func() {
+		approval := held(alice)
+		Expect(w.Approve(w.Alice, approval)).To(Succeed())
+		Expect(settled(alice)).To(Equal(done))
+		Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
+		w.Manager.Restart()
+		approval = held(alice)
+		Expect(approval.Spec.Details).NotTo(say("may already have acted"))
+
+		w.Agent(`gateway: {hold: 1s, execute: OnApproval}`)
+		Expect(w.Approve(w.Alice, approval)).To(Succeed())
+		w.Outcome(approval)
+		Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
+		w.Manager.Restart()
+		Expect(settled(alice)).To(say("is unknown", "deleted"))
+		Expect(held(alice).Spec.Details).To(say("may already have acted"))
+		Expect(w.Shop.Calls()).To(HaveLen(2))
+	})
 
 	It("is never told that it did not run by a replica that has lost the race to run it", func() {
 		second := w.AnotherManager("second")

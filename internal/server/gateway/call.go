@@ -106,7 +106,7 @@ func resultOf(result *transcript.Result, err error) *transcript.MCPResult {
 		return transcript.TextResult("Pending: this call waits for a person, and has not run."+repeat, true)
 	case isUnfinished && unfinished.Trouble != nil:
 		return transcript.TextResult("Pending: "+unfinished.Trouble.Error()+"."+repeat, true)
-	case isUnfinished || errors.Is(err, access.ErrGaveUp) || trouble.Is(err, "CallInFlight") || errors.Is(err, journal.ErrFenced):
+	case isUnfinished || errors.Is(err, access.ErrGaveUp) || trouble.Is(err, trouble.CallInFlight) || errors.Is(err, journal.ErrFenced):
 		return transcript.TextResult("Pending: this call has no result yet."+repeat, true)
 	case err != nil:
 		return transcript.TextResult("This request ran nothing: "+access.Classify(err).Message+".", true)
