@@ -69,19 +69,25 @@ func GetRun(ctx context.Context, reader client.Reader, namespace string, ref v1a
 // RunEnded reads a run, and those above it, and says why it can start nothing
 // more, as in "was stopped". It is empty for a live run, and for no run at all.
 func RunEnded(ctx context.Context, reader client.Reader, namespace string, ref *v1alpha1.RunRef) (string, error) {
-	for ref != nil {
-		run, err := GetRun(ctx, reader, namespace, *ref)
-		switch {
-		case err != nil:
-			return "", err
-		case run == nil:
-			return "was deleted", nil
-		case run.Ended() != "":
-			return run.Ended(), nil
-		}
-		ref = run.Spec.ParentRef
+	_, ended, err := LiveRun(ctx, reader, namespace, ref)
+	return ended, err
+}
+
+// LiveRun is RunEnded for those who want the run too.
+func LiveRun(ctx context.Context, reader client.Reader, namespace string, ref *v1alpha1.RunRef) (run *v1alpha1.AgentRun, ended string, err error) {
+	if ref == nil {
+		return nil, "", nil
 	}
-	return "", nil
+	switch run, err = GetRun(ctx, reader, namespace, *ref); {
+	case err != nil:
+		return nil, "", err
+	case run == nil:
+		return nil, "was deleted", nil
+	case run.Ended() != "":
+		return run, run.Ended(), nil
+	}
+	ended, err = RunEnded(ctx, reader, namespace, run.Spec.ParentRef)
+	return run, ended, err
 }
 
 var webhookPrefix = regexp.MustCompile(`admission webhook "[a-z-]+\.holdpoint\.dev" denied the request: `)

@@ -71,8 +71,8 @@ type pass struct {
 // *trouble.Error is on the run's status by the time it is returned.
 func (l *Loop) Advance(signals Signals, key client.ObjectKey) error {
 	ctx := signals.Stopped
-	run := &v1alpha1.AgentRun{}
-	if err := l.Gate.Live.Get(ctx, key, run); err != nil {
+	run, err := l.read(ctx, key)
+	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	p := &pass{
@@ -82,7 +82,6 @@ func (l *Loop) Advance(signals Signals, key client.ObjectKey) error {
 	if run.Status.Phase.Finished() {
 		return p.status.observe(ctx)
 	}
-	var err error
 	if p.journal, err = l.Journals.Take(ctx, run); err == nil {
 		err = p.advance(ctx)
 		if p.status.finished() {
@@ -104,6 +103,22 @@ func (l *Loop) Advance(signals Signals, key client.ObjectKey) error {
 		return cmp.Or(p.report(ctx, p.troubled(problem)), err)
 	}
 	return err
+}
+
+// read goes past the cache, except on the way from an approval to its call. There the gate reads the run after its claim,
+// and the shelf vouches that the cached status is the last that was written.
+func (l *Loop) read(ctx context.Context, key client.ObjectKey) (*v1alpha1.AgentRun, error) {
+	cached, approval := &v1alpha1.AgentRun{}, &v1alpha1.ToolApproval{}
+	if l.Gate.Client.Get(ctx, key, cached) == nil && cached.Status.Phase == v1alpha1.RunWaiting && len(cached.Status.WaitingFor) > 0 &&
+		cached.Status.Job == nil && cached.Status.ObservedGeneration == cached.Generation && l.Journals.HasAsOf(cached) {
+		first := client.ObjectKey{Namespace: key.Namespace, Name: cached.Status.WaitingFor[0].Name}
+		if l.Gate.Client.Get(ctx, first, approval, client.UnsafeDisableDeepCopy) == nil && approval.Status.Phase == v1alpha1.RequestApproved &&
+			approval.Status.Execution == nil && approval.Spec.RunRef != nil && *approval.Spec.RunRef == cached.Ref() {
+			return cached, nil
+		}
+	}
+	run := &v1alpha1.AgentRun{}
+	return run, l.Gate.Live.Get(ctx, key, run)
 }
 
 func (p *pass) advance(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -108,7 +109,7 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 		State: v1alpha1.ExecutionStarted, ClaimID: rand.Text(), Attempts: last.Execution.Attempts + 1,
 		StartedAt: new(metav1.NewTime(now)), Deadline: new(metav1.NewTime(now.Add(timeout + claimMargin))),
 	}}
-	if err := cmp.Or(p.noteClaim(ctx, t, claim), context.Cause(ctx), p.checkTime()); err != nil {
+	if err := p.beforeClaim(ctx, t, claim); err != nil {
 		return err
 	}
 	if !p.plainRead {
@@ -117,21 +118,40 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 		}
 	}
 
-	// Read after the claim: a stop either shows here, or came after the call was claimed.
-	reply := tools.Reply{Fate: tools.NotSent}
-	switch runEnded, err := actions.RunEnded(context.WithoutCancel(ctx), p.Live, p.Namespace, p.Run); {
-	case runEnded != "":
-		return refuse("its run %s", runEnded)
-	case err != nil:
-		reply.Text = "the run could not be read: " + err.Error()
-	default:
-		if err := p.Leading(); err != nil {
-			return err
-		}
-		prepared.PassOn, p.called = p.attemptNumber > 0, true
-		reply = p.send(callCtx, prepared) // step 5
+	err := p.afterClaim(context.WithoutCancel(ctx), t)
+	if _, isEnding := errors.AsType[*ending](err); isEnding {
+		return err
+	} else if err != nil {
+		return p.afterCall(ctx, claim, tools.Reply{Fate: tools.NotSent, Text: err.Error()}, last)
 	}
-	return p.afterCall(ctx, claim, reply, last)
+	if err := p.Leading(); err != nil {
+		return err
+	}
+	prepared.PassOn, p.called = p.attemptNumber > 0, true
+	return p.afterCall(ctx, claim, p.send(callCtx, prepared), last) // step 5
+}
+
+func (p *passage) beforeClaim(ctx context.Context, t *target, claim transcript.Claim) error {
+	err := p.noteClaim(ctx, t, claim)
+	// Only a first try claims while the deciders are checked, or an outage of access reviews would use up every try.
+	if claim.Execution.Attempts > 1 {
+		err = cmp.Or(err, t.deciders())
+	}
+	return cmp.Or(err, context.Cause(ctx), p.checkTime())
+}
+
+// afterClaim reads the run past the cache: a stop either shows here, or came after the call was claimed.
+// An error that is no ending is a reason to try later.
+func (p *passage) afterClaim(ctx context.Context, t *target) error {
+	switch run, ended, err := actions.LiveRun(ctx, p.Live, p.Namespace, p.Run); {
+	case ended != "":
+		return refuse("its run %s", ended)
+	case err != nil:
+		return fmt.Errorf("the run could not be read: %w", err)
+	case run != nil && run.Spec.Suspend && !p.fromOutside():
+		return errors.New("its run is suspended")
+	}
+	return t.deciders()
 }
 
 func (p *passage) send(ctx context.Context, prepared *tools.Prepared) tools.Reply {

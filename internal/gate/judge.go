@@ -25,6 +25,8 @@ type target struct {
 	verdict policy.Verdict
 	// subAgent is true when the tool is another Agent.
 	subAgent bool
+	// deciders waits for the last part of step 3, which runs beside the next write. Nothing may be called until it has returned nil.
+	deciders func() error
 }
 
 // judge is steps 1 and 2. It gives a request to wait for, a target that may be
@@ -94,7 +96,7 @@ func (p *passage) locate(ctx context.Context) (*target, error) {
 }
 
 func (p *passage) locateTool(ctx context.Context) (t *target, err error) {
-	t = &target{}
+	t = &target{deciders: func() error { return nil }}
 	if p.direct && p.Agent == "" {
 		t.agent = p.anyAgent()
 	} else if t.agent, err = registry.Agent(ctx, p.Client, p.Namespace, p.Agent); err != nil {

@@ -136,15 +136,15 @@ func (p *passage) handOver(ctx context.Context, justJudged *target) error {
 		return errClaimed
 	}
 	t, err := p.recheck(ctx)
-	// A caller that has gone must not use up its approval.
-	if err := cmp.Or(err, context.Cause(ctx), p.checkTime()); err != nil {
+	if err != nil {
 		return err
 	}
 	now := metav1.Now()
 	claim := transcript.Claim{Execution: v1alpha1.Execution{
 		State: v1alpha1.ExecutionStarted, ClaimID: rand.Text(), Attempts: 1, StartedAt: &now, Deadline: new(metav1.NewTime(now.Add(reportWithin))),
 	}}
-	if err := p.noteClaim(ctx, t, claim); err != nil {
+	// A caller that has gone must not use up its approval.
+	if err := cmp.Or(p.noteClaim(ctx, t, claim), t.deciders(), context.Cause(ctx), p.checkTime()); err != nil {
 		return err
 	}
 	if err := p.saveClaim(ctx, claim); err != nil {

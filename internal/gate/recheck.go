@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/authz"
 	"github.com/holdpoint/holdpoint/internal/decision"
@@ -37,16 +39,17 @@ func (p *passage) recheck(ctx context.Context) (*target, error) {
 	if err := p.openRules(ctx, t); err != nil {
 		return nil, err
 	}
-	if err := p.checkDeciders(ctx); err != nil {
-		return nil, err
-	}
 	if err := p.evaluate(ctx, t, true); err != nil {
 		if ended, ok := errors.AsType[*ending](err); ok {
 			ended.outcome = transcript.Refused
 		}
 		return nil, err
 	}
-	return t, p.checkPolicy(t.verdict)
+	if err := p.checkPolicy(t.verdict); err != nil {
+		return nil, err
+	}
+	t.deciders = p.checkDeciders(ctx)
+	return t, nil
 }
 
 // UsableUntil gives the time after which an approved call can no longer start.
@@ -61,20 +64,25 @@ func (p *passage) checkTime() error {
 	return nil
 }
 
-func (p *passage) checkDeciders(ctx context.Context) error {
-	if p.approval == nil {
-		return nil
+// checkDeciders starts to ask whether each approver still may approve.
+func (p *passage) checkDeciders(ctx context.Context) (wait func() error) {
+	var (
+		checks errgroup.Group
+		votes  []v1alpha1.Vote
+	)
+	if p.approval != nil {
+		votes = p.approval.Status.Decisions
 	}
-	for _, vote := range p.approval.Status.Decisions {
-		allowed, err := authz.As(p.Client, vote.Caller).MayApprove(ctx, p.Namespace, p.Tool)
-		if err != nil {
+	for _, vote := range votes {
+		checks.Go(func() error {
+			allowed, err := authz.As(p.Client, vote.Caller).MayApprove(ctx, p.Namespace, p.Tool)
+			if err == nil && !allowed {
+				return refuse("%s approved it, and is no longer allowed to", vote.Username)
+			}
 			return err
-		}
-		if !allowed {
-			return refuse("%s approved it, and is no longer allowed to", vote.Username)
-		}
+		})
 	}
-	return nil
+	return checks.Wait
 }
 
 func (p *passage) checkPolicy(today policy.Verdict) error {

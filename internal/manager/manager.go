@@ -132,7 +132,10 @@ func newManager(config *rest.Config, options Options, lock *lease, keeper *certs
 	if err != nil || portErr != nil {
 		return nil, fmt.Errorf("--webhook-address must be such as :9443, and is %q", options.WebhookAddress)
 	}
-	admission := webhook.Options{Host: host, Port: port, CertDir: options.WebhookCertDir}
+	// An API server speaks HTTP/1.1 to a Service in any case, and it is the cheaper.
+	admission := webhook.Options{Host: host, Port: port, CertDir: options.WebhookCertDir, TLSOpts: []func(*tls.Config){
+		func(config *tls.Config) { config.NextProtos = []string{"http/1.1"} },
+	}}
 	ofRuns, _ := labels.Parse(v1alpha1.LabelRunUID) // it is a label's key
 	watched := map[client.Object]cache.ByObject{&batchv1.Job{}: {Label: ofRuns}, &corev1.Pod{}: {Label: ofRuns}}
 	if options.WebhookCertDir == "" {

@@ -5,7 +5,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"strings"
+	"path"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,8 +39,8 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request, body []byte) {
 	p.mu.Lock()
 	pick := p.mishap
 	p.mu.Unlock()
-	if r.URL.Query().Has("watch") && strings.HasSuffix(r.URL.Path, "/toolapprovals") {
-		w = lossyWatch{w, &p.blind}
+	if r.URL.Query().Has("watch") {
+		w = lossyWatch{w, path.Base(r.URL.Path), &p.blindTo}
 	}
 	mishap := Unharmed
 	if pick != nil && !r.URL.Query().Has("watch") {
@@ -64,22 +65,25 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request, body []byte) {
 	p.next.ServeHTTP(w, r)
 }
 
-// Blind loses all news of approvals until the spec ends, as a watch that is down and then lists afresh can.
-func (m *Manager) Blind() {
-	m.Proxy.blind.Store(true)
-	DeferCleanup(func() {
-		m.Proxy.blind.Store(false)
+// BlindTo loses all news of a resource, as a watch that is down and then lists afresh can. Seeing again takes a restart.
+func (m *Manager) BlindTo(resource string) (see func()) {
+	m.Proxy.blindTo.Store(resource)
+	see = sync.OnceFunc(func() {
+		m.Proxy.blindTo.Store("")
 		m.Restart()
 	})
+	DeferCleanup(see)
+	return see
 }
 
 type lossyWatch struct {
 	http.ResponseWriter
-	blind *atomic.Bool
+	resource string
+	blindTo  *atomic.Value
 }
 
 func (l lossyWatch) Write(events []byte) (int, error) {
-	if l.blind.Load() {
+	if l.blindTo.Load() == l.resource {
 		return len(events), nil
 	}
 	return l.ResponseWriter.Write(events)

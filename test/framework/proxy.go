@@ -29,8 +29,8 @@ type Proxy struct {
 	traps []*Trap
 	// mishap, if set, picks what befalls each request.
 	mishap func() Mishap
-	// blind is true while the watch of approvals loses its events.
-	blind atomic.Bool
+	// blindTo names the resource whose watch loses its events.
+	blindTo atomic.Value
 	// frozen is held while no request is answered.
 	frozen sync.RWMutex
 }

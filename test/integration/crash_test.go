@@ -354,7 +354,7 @@ var _ = Describe("A leader that freezes, loses its lease and wakes", func() {
 
 var _ = It("A run goes on when its approval is made and deleted while the manager's watch is down", func() {
 	w.Setup("", "")
-	w.Manager.Blind()
+	w.Manager.BlindTo("toolapprovals")
 	run := w.Run(bigRefund())
 	Expect(w.Owner.Delete(w.Ctx, run.Approval())).To(Succeed())
 	Expect(run.Succeeds()).To(HaveExactElements(say("deleted")))

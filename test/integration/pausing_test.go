@@ -108,6 +108,39 @@ var _ = Describe("Pausing and ending", func() {
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
 
+	It("holds an approved call for a suspension that its watch has not shown", func() {
+		run := w.Run(bigRefund())
+		approval := run.Approval()
+		w.Run().Succeeds() // by now the manager has seen that the first waits
+		see := w.Manager.BlindTo("agentruns")
+		Expect(run.Patch(`{"suspend":true}`)).To(Succeed())
+		Expect(w.Approve(w.Alice, approval)).To(Succeed())
+		run.Reaches(v1alpha1.RunSuspended)
+		Expect(w.Shop.Calls()).To(BeEmpty())
+		see()
+		Expect(run.Patch(`{"suspend":false}`)).To(Succeed())
+		Expect(run.Succeeds()).To(Equal([]string{refunded}))
+		Expect(w.Shop.Calls()).To(HaveLen(1))
+	})
+
+	It("keeps an approved call through more failed access reviews than it has tries", func() {
+		run := w.Run(bigRefund())
+		approval := run.Approval()
+		var reviews []*Trap
+		for range 5 {
+			reviews = append(reviews, w.Manager.Proxy.HoldBefore(Sent("POST", "/subjectaccessreviews", "shop.issue_refund")))
+		}
+		reviews[0].Release() // admission's own
+		Expect(w.Approve(w.Alice, approval)).To(Succeed())
+		for _, review := range reviews[1:] {
+			review.Await()
+			Expect(w.Shop.Calls()).To(BeEmpty())
+			review.Drop()
+		}
+		Expect(run.Succeeds()).To(Equal([]string{refunded}))
+		Expect(w.Shop.Calls()).To(HaveLen(1))
+	})
+
 	It("lets a call in flight finish when suspended, and starts no other", func() {
 		release := w.Shop.Block("get_order")
 		run := w.Run(Turn(Call("get_order", `{}`), Call("get_order", `{}`)))

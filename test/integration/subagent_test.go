@@ -103,6 +103,17 @@ var _ = Describe("A sub-agent", func() {
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
 
+	It("is not started when one who approved that has lost the role", func() {
+		w.Agent(parent, `rules: [{tools: [agent.billing], approval: Always, approvers: {groups: [finance], quorum: 2}}]`)
+		run := w.Run(delegate(Turn(Call("get_order", `{}`))))
+		approval := run.Approval()
+		Expect(w.Approve(w.Bob, approval)).To(Succeed())
+		w.Revoke(w.Bob)
+		Expect(w.Approve(w.Carol, approval)).To(Succeed())
+		Expect(run.Succeeds()).To(ConsistOf(say("bob approved it, and is no longer allowed to")))
+		Expect(w.Shop.Calls()).To(BeEmpty())
+	})
+
 	It("pauses with its parent", func() {
 		run := w.Run(delegate(bigRefund()))
 		approval, child := run.Approval(), childOf(run)
