@@ -147,6 +147,7 @@ func (l ledger) Pending() (count, limit int) {
 	return count, v1alpha1.MaxPendingPerRun
 }
 
+// SaveClaim leaves the lease to the gate, which needs none to give a claim back.
 func (l ledger) SaveClaim(ctx context.Context, claim transcript.Claim) error {
 	claim.Position = l.at.Position
 	return l.append(ctx, transcript.Record{Claim: &claim})
@@ -158,12 +159,9 @@ func (l ledger) SaveResult(ctx context.Context, result transcript.Result) error 
 	if asked := transcript.Asked(l.asked, l.at.Position); asked != nil {
 		result.RaisedWith = asked.RaisedWith
 	}
-	err := l.journal.Append(ctx, transcript.Record{Result: &result})
+	err := l.append(ctx, transcript.Record{Result: &result})
 	if errors.Is(err, journal.ErrFull) {
 		return errors.Join(err, gate.ErrNoRoom)
-	}
-	if err == nil {
-		l.progressed()
 	}
 	return err
 }

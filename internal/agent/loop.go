@@ -87,6 +87,7 @@ func (l *Loop) Advance(signals Signals, key client.ObjectKey) error {
 		if p.status.finished() {
 			p.leaveSession()
 		} else if !trouble.Is(err, trouble.CallInFlight) { // there, the next try must read what the other manager adds
+			p.journal.Paused = err == nil
 			defer l.Journals.Put(p.journal)
 		}
 	}
@@ -110,10 +111,10 @@ func (l *Loop) Advance(signals Signals, key client.ObjectKey) error {
 func (l *Loop) read(ctx context.Context, key client.ObjectKey) (*v1alpha1.AgentRun, error) {
 	cached, approval := &v1alpha1.AgentRun{}, &v1alpha1.ToolApproval{}
 	if l.Gate.Client.Get(ctx, key, cached) == nil && cached.Status.Phase == v1alpha1.RunWaiting && len(cached.Status.WaitingFor) > 0 &&
-		cached.Status.Job == nil && cached.Status.ObservedGeneration == cached.Generation && l.Journals.HasAsOf(cached) {
+		cached.Status.Job == nil && cached.Status.ObservedGeneration == cached.Generation && l.Journals.PausedAt(cached) {
 		first := client.ObjectKey{Namespace: key.Namespace, Name: cached.Status.WaitingFor[0].Name}
 		if l.Gate.Client.Get(ctx, first, approval, client.UnsafeDisableDeepCopy) == nil && approval.Status.Phase == v1alpha1.RequestApproved &&
-			approval.Status.Execution == nil && approval.Spec.RunRef != nil && *approval.Spec.RunRef == cached.Ref() {
+			approval.Spec.RunRef != nil && *approval.Spec.RunRef == cached.Ref() {
 			return cached, nil
 		}
 	}
@@ -227,18 +228,18 @@ func (p *pass) lastWord() *state {
 	return failed
 }
 
-func (p *pass) append(ctx context.Context, records ...transcript.Record) error {
+func (p *pass) appendTurn(ctx context.Context, records ...transcript.Record) error {
 	if err := p.Gate.Leading(); err != nil {
 		return err
 	}
+	return p.append(ctx, records...)
+}
+
+func (p *pass) append(ctx context.Context, records ...transcript.Record) error {
 	if err := p.journal.Append(ctx, records...); err != nil {
 		return err
 	}
-	p.progressed()
-	return nil
-}
-
-func (p *pass) progressed() {
 	p.status.progressed()
 	p.Hub.Progressed(p.run)
+	return nil
 }

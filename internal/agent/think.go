@@ -66,7 +66,7 @@ func (p *pass) think(ctx context.Context, agent *v1alpha1.Agent) error {
 				Text: "Your reply was cut off by the token limit, so none of its calls was run. Try again with less in one reply."}})
 		}
 	}
-	if err := p.append(ctx, records...); err != nil {
+	if err := p.appendTurn(ctx, records...); err != nil {
 		return err
 	}
 	p.Hub.DropDraft(p.run)
@@ -106,7 +106,7 @@ func (p *pass) keepDraft(ctx context.Context) {
 	if p.journal.Start != nil {
 		records = records[1:]
 	}
-	if err := p.append(ctx, records...); err != nil { // which must not keep the run from stopping
+	if err := p.appendTurn(ctx, records...); err != nil { // which must not keep the run from stopping
 		log.FromContext(ctx).Error(err, "Could not store an interrupted reply")
 	}
 }

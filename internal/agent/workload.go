@@ -53,7 +53,7 @@ func (p *pass) followJob(ctx context.Context, agent *v1alpha1.Agent) error {
 	}
 	standing := workload.StandingOf(job, slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, job) }))
 	if standing.Phase == v1alpha1.RunSucceeded { // as a turn, the output is in every transcript
-		if err := p.append(ctx, transcript.Record{Start: &transcript.Start{}},
+		if err := p.appendTurn(ctx, transcript.Record{Start: &transcript.Start{}},
 			transcript.Record{Reply: &transcript.Reply{Text: standing.Output, Ending: transcript.Complete}}); err != nil {
 			return err
 		}

@@ -3,52 +3,17 @@ package gate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
-	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
-
-var errClaimed = errors.New("the call was claimed before")
-
-// fromOutside reports whether the call has no run's journal behind it, so that its approval would be its only record.
-func (p *passage) fromOutside() bool { return p.local || p.attemptNumber > 0 }
-
-// noteClaim leaves a record of an outside caller's claim that outlasts its approval. It comes before the
-// claim, since a crash between the two must leave the approval usable. The approval alone says who has won.
-func (p *passage) noteClaim(ctx context.Context, t *target, claim transcript.Claim) error {
-	if !p.fromOutside() || p.approval == nil || p.approval.Status.Execution != nil {
-		return nil
-	}
-	if err := journal.ClaimOf(p.Client, t.agent, p.approval.Name).Append(ctx, transcript.Record{Claim: &claim}); !errors.Is(err, journal.ErrFenced) {
-		return err
-	}
-	return nil
-}
-
-// checkUnclaimed keeps an outside caller's call from being asked about again when its claimed approval has been deleted.
-func (p *passage) checkUnclaimed(ctx context.Context, t *target) error {
-	if !p.fromOutside() {
-		return nil
-	}
-	name := p.requestMeta().Name
-	used := journal.ClaimOf(p.Client, t.agent, name)
-	if err := used.CatchUp(ctx, 0); err != nil || used.Claim == nil {
-		return err
-	}
-	// It may only be missing from the cache.
-	if err := p.Live.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: name}, &v1alpha1.ToolApproval{}); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return errClaimed
-}
 
 // lastClaim reads the claim from where it is kept: on the approval, or else in the ledger.
 func (p *passage) lastClaim() transcript.Claim {
@@ -66,6 +31,19 @@ func (p *passage) saveClaim(ctx context.Context, claim transcript.Claim) error {
 	if err := p.Leading(); err != nil {
 		return err
 	}
+	return p.storeClaim(ctx, claim)
+}
+
+// giveBack ends a claim so that the call can be tried again from step 3. Like a result, that needs no lease.
+func (p *passage) giveBack(ctx context.Context, claim transcript.Claim, mayHaveActed bool, cause string) error {
+	claim.Execution.Message, claim.Execution.Deadline = cause, new(metav1.NewTime(time.Now().Truncate(time.Second)))
+	if !mayHaveActed {
+		claim.Execution.State = v1alpha1.ExecutionUndelivered
+	}
+	return p.storeClaim(ctx, claim)
+}
+
+func (p *passage) storeClaim(ctx context.Context, claim transcript.Claim) error {
 	// A stop must not cut the write short, or it would be stored with nobody knowing.
 	ctx = context.WithoutCancel(ctx)
 	if p.approval == nil {

@@ -32,7 +32,7 @@ func (p *passage) delegate(ctx context.Context, t *target) error {
 	} else if len(p.Ancestors) >= v1alpha1.MaxAgentDepth {
 		return refuse("sub-agents go at most %d deep; do the task yourself", v1alpha1.MaxAgentDepth)
 	}
-	if err := cmp.Or(t.deciders(), p.Leading(), p.checkTime()); err != nil {
+	if err := p.lastLook(ctx, t); err != nil {
 		return err
 	}
 	child := &v1alpha1.AgentRun{

@@ -23,6 +23,8 @@ import (
 const (
 	// claimMargin is how long past the tool's timeout a claim's holder has to store the result.
 	claimMargin = 10 * time.Second
+	// checkWithin bounds the checks that end after the claim, so that it is given back before its deadline.
+	checkWithin = claimMargin - time.Second
 	// maxAttempts bounds the tries of a call that is safe to try again.
 	maxAttempts = 3
 )
@@ -80,6 +82,12 @@ func (p *passage) attempt(ctx context.Context, t *target, last transcript.Claim)
 			return err
 		}
 	}
+	// Only a first try claims while the deciders are checked, or an outage of access reviews would cost two writes a try.
+	if last.Execution.State != "" {
+		if err := t.deciders(); err != nil {
+			return err
+		}
+	}
 	if justJudged {
 		p.recordWouldHold(t)
 		p.record(audit.Verdict, string(policy.Run), t.verdict.Causes(), "", false)
@@ -109,7 +117,7 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 		State: v1alpha1.ExecutionStarted, ClaimID: rand.Text(), Attempts: last.Execution.Attempts + 1,
 		StartedAt: new(metav1.NewTime(now)), Deadline: new(metav1.NewTime(now.Add(timeout + claimMargin))),
 	}}
-	if err := p.beforeClaim(ctx, t, claim); err != nil {
+	if err := cmp.Or(p.noteClaim(ctx, t, claim), context.Cause(ctx), p.checkTime()); err != nil {
 		return err
 	}
 	if !p.plainRead {
@@ -118,32 +126,23 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 		}
 	}
 
-	err := p.afterClaim(context.WithoutCancel(ctx), t)
-	if _, isEnding := errors.AsType[*ending](err); isEnding {
-		return err
-	} else if err != nil {
-		return p.afterCall(ctx, claim, tools.Reply{Fate: tools.NotSent, Text: err.Error()}, last)
-	}
-	if err := p.Leading(); err != nil {
-		return err
+	if err := p.lastLook(callCtx, t); err != nil {
+		if _, isEnding := errors.AsType[*ending](err); isEnding || p.plainRead {
+			return err
+		}
+		claim.Execution.Attempts-- // nothing was tried
+		return cmp.Or(p.giveBack(ctx, claim, last.Execution.State == v1alpha1.ExecutionStarted, err.Error()), err)
 	}
 	prepared.PassOn, p.called = p.attemptNumber > 0, true
 	return p.afterCall(ctx, claim, p.send(callCtx, prepared), last) // step 5
 }
 
-func (p *passage) beforeClaim(ctx context.Context, t *target, claim transcript.Claim) error {
-	err := p.noteClaim(ctx, t, claim)
-	// Only a first try claims while the deciders are checked, or an outage of access reviews would use up every try.
-	if claim.Execution.Attempts > 1 {
-		err = cmp.Or(err, t.deciders())
-	}
-	return cmp.Or(err, context.Cause(ctx), p.checkTime())
-}
-
-// afterClaim reads the run past the cache: a stop either shows here, or came after the call was claimed.
-// An error that is no ending is a reason to try later.
-func (p *passage) afterClaim(ctx context.Context, t *target) error {
-	switch run, ended, err := actions.LiveRun(ctx, p.Live, p.Namespace, p.Run); {
+// lastLook comes after the claim, and reads the run past the cache: a stop either shows here, or came after
+// the call was claimed. An error that is no ending is a reason to try later.
+func (p *passage) lastLook(ctx context.Context, t *target) error {
+	readCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkWithin)
+	defer cancel()
+	switch run, ended, err := actions.LiveRun(readCtx, p.Live, p.Namespace, p.Run); {
 	case ended != "":
 		return refuse("its run %s", ended)
 	case err != nil:
@@ -151,7 +150,7 @@ func (p *passage) afterClaim(ctx context.Context, t *target) error {
 	case run != nil && run.Spec.Suspend && !p.fromOutside():
 		return errors.New("its run is suspended")
 	}
-	return t.deciders()
+	return cmp.Or(t.deciders(), p.checkTime(), ctx.Err(), p.Leading())
 }
 
 func (p *passage) send(ctx context.Context, prepared *tools.Prepared) tools.Reply {
@@ -188,11 +187,7 @@ func (p *passage) afterCall(ctx context.Context, claim transcript.Claim, reply t
 	case mayHaveActed && (lastTry || !claim.Repeatable):
 		return unknown(reply.Text)
 	}
-	claim.Execution.Message, claim.Execution.Deadline = reply.Text, new(metav1.NewTime(time.Now().Truncate(time.Second)))
-	if !mayHaveActed {
-		claim.Execution.State = v1alpha1.ExecutionUndelivered
-	}
-	if err := p.saveClaim(ctx, claim); err != nil {
+	if err := p.giveBack(ctx, claim, mayHaveActed, reply.Text); err != nil {
 		return err
 	}
 	return trouble.New("ToolServerUnavailable", "the call to %s did not go through (%s); check its ToolServer", p.Tool, reply.Text)

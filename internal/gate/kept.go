@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/journal"
@@ -50,9 +49,7 @@ func (r *Relay) complete(ctx context.Context, request v1alpha1.Request) (*Answer
 	}
 	approved := request.RequestStatus().Phase == v1alpha1.RequestApproved
 	if approved && spec.RunRef == nil {
-		answer.forgetClaim = func(ctx context.Context) error {
-			return journal.DeleteClaimOf(ctx, r.gate.Client, client.ObjectKeyFromObject(request))
-		}
+		answer.forgetClaim = func(ctx context.Context) error { return journal.DeleteClaimOf(ctx, r.gate.Client, approval) }
 	}
 	// An approved call has no result before it has an execution, which spares the first try a read.
 	if approval == nil || !approved || approval.Status.Execution != nil {

@@ -75,6 +75,8 @@ func (p *passage) checkDeciders(ctx context.Context) (wait func() error) {
 	}
 	for _, vote := range votes {
 		checks.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, checkWithin)
+			defer cancel()
 			allowed, err := authz.As(p.Client, vote.Caller).MayApprove(ctx, p.Namespace, p.Tool)
 			if err == nil && !allowed {
 				return refuse("%s approved it, and is no longer allowed to", vote.Username)

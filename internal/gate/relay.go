@@ -160,7 +160,8 @@ func (r *Relay) passAfresh(ctx context.Context, p *passage, ledger *callerLedger
 			return nil, err
 		}
 		if errors.Is(err, errClaimed) {
-			err, ledger.always = p.lostWithApproval(ctx), true
+			p.letThrough, ledger.always = true, true
+			err = unknown("its approval was deleted after the call was claimed")
 		}
 		if err = p.conclude(ctx, err); err != nil && ledger.claim != p.Claim && trouble.Is(err, "ToolServerUnavailable") {
 			p.Claim = ledger.claim // it is safe to try again
@@ -173,17 +174,6 @@ func (r *Relay) passAfresh(ctx context.Context, p *passage, ledger *callerLedger
 		}
 		return request, err
 	}
-}
-
-// lostWithApproval ends an attempt whose approval was deleted before its caller had the result. A repeat is then a new attempt.
-func (p *passage) lostWithApproval(ctx context.Context) error {
-	if p.Run == nil { // a workload's attempts are kept in its run
-		if err := journal.DeleteClaimOf(ctx, p.Client, client.ObjectKey{Namespace: p.Namespace, Name: p.requestMeta().Name}); err != nil {
-			return err
-		}
-	}
-	p.letThrough = true
-	return unknown("its approval was deleted after the call had started")
 }
 
 // spent reports whether a repeat is a new attempt, and if so notes what that one's decider should know.

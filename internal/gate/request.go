@@ -66,9 +66,6 @@ func (p *passage) findUnrecorded(ctx context.Context) (v1alpha1.Request, error) 
 
 func (p *passage) raiseApproval(ctx context.Context, t *target) (v1alpha1.Request, error) {
 	const longestDetails = 16384
-	if err := p.checkUnclaimed(ctx, t); err != nil {
-		return nil, err
-	}
 	verdict := t.verdict
 	causes := verdict.Causes()
 	approval := &v1alpha1.ToolApproval{ObjectMeta: p.requestMeta(), Spec: v1alpha1.ToolApprovalSpec{
@@ -83,6 +80,9 @@ func (p *passage) raiseApproval(ctx context.Context, t *target) (v1alpha1.Reques
 	approval.Spec.Details = display.Summary(strings.TrimSpace(strings.Join(append(verdict.Details, p.note), " ")), longestDetails)
 	approval.Spec.Requirements, approval.Spec.ExpiresAfter = verdict.Requirements, verdict.ExpiresAfter
 	approval.Spec.Channel = cmp.Or(p.Channel, verdict.Channel)
+	if err := p.checkUnclaimed(ctx, t, approval); err != nil {
+		return nil, err
+	}
 	request, err := p.create(ctx, approval)
 	if err == nil {
 		p.recordWouldHold(t)

@@ -15,6 +15,8 @@ import (
 type Journal struct {
 	transcript.Conversation
 	segments
+	// Paused is true if the last work on the run ended well, with its status written.
+	Paused bool
 }
 
 // New gives a run's journal with nothing read yet.
@@ -53,8 +55,16 @@ func KeptIn(uncached client.Client, run *v1alpha1.AgentRun, key string) *Kept {
 
 // ClaimOf gives the journal that says that an outside caller's approval was claimed.
 // The Agent owns it, so that it outlasts the approval's deletion.
-func ClaimOf(uncached client.Client, agent *v1alpha1.Agent, approval string) *Kept {
-	return newKept(uncached, v1alpha1.KindAgent, agent, approval)
+func ClaimOf(uncached client.Client, agent *v1alpha1.Agent, approval *v1alpha1.ToolApproval) *Kept {
+	return newKept(uncached, v1alpha1.KindAgent, agent, claimStem(approval))
+}
+
+// claimStem is the same for all attempts at a gateway's call, since only their approvals count them. A workload counts its own.
+func claimStem(approval *v1alpha1.ToolApproval) string {
+	if approval.Spec.Attempt > 0 && approval.Spec.RunRef == nil {
+		return approval.Spec.CallID
+	}
+	return approval.Name
 }
 
 func (k *Kept) apply(record transcript.Record) error {

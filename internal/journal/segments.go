@@ -66,8 +66,8 @@ func (j *segments) key(sequence int32) client.ObjectKey {
 
 // Delete removes the segments that are named after a run or a request.
 func Delete(ctx context.Context, c client.Writer, owner client.Object) error {
-	if approval, ok := owner.(*v1alpha1.ToolApproval); ok && (approval.IsLocal() || approval.Spec.Attempt > 0) {
-		if err := DeleteClaimOf(ctx, c, client.ObjectKeyFromObject(approval)); err != nil {
+	if approval, ok := owner.(*v1alpha1.ToolApproval); ok && !approval.IsAsk() && (approval.IsLocal() || approval.Spec.Attempt > 0) {
+		if err := DeleteClaimOf(ctx, c, approval); err != nil {
 			return err
 		}
 	}
@@ -79,8 +79,8 @@ func Delete(ctx context.Context, c client.Writer, owner client.Object) error {
 }
 
 // DeleteClaimOf removes the one segment of a ClaimOf.
-func DeleteClaimOf(ctx context.Context, c client.Writer, approval client.ObjectKey) error {
-	return client.IgnoreNotFound((&segments{namespace: approval.Namespace, stem: approval.Name}).deleteNext(ctx, c))
+func DeleteClaimOf(ctx context.Context, c client.Writer, approval *v1alpha1.ToolApproval) error {
+	return client.IgnoreNotFound((&segments{namespace: approval.Namespace, stem: claimStem(approval)}).deleteNext(ctx, c))
 }
 
 func (j *segments) deleteNext(ctx context.Context, c client.Writer) error {

@@ -49,12 +49,12 @@ func (s *Shelf) Take(ctx context.Context, run *v1alpha1.AgentRun) (*Journal, err
 	return j, j.CatchUp(ctx, run.Status.Segments)
 }
 
-// HasAsOf reports whether the shelf holds a run's journal with nothing in it that the run's status does not count.
-func (s *Shelf) HasAsOf(run *v1alpha1.AgentRun) bool {
+// PausedAt reports whether the shelf holds a run's journal, paused at the segment that the run's status names.
+func (s *Shelf) PausedAt(run *v1alpha1.AgentRun) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	j, ok := s.journals.Peek(run.UID)
-	return ok && j.count == run.Status.Segments
+	return ok && j.Paused && j.count == run.Status.Segments
 }
 
 // Put hands a journal back. The caller must not use it again.

@@ -108,6 +108,8 @@ type Claim struct {
 	Repeatable bool `json:"repeatable,omitempty"`
 	// Child is the run that a call to a sub-agent has started.
 	Child *v1alpha1.RunRef `json:"child,omitempty"`
+	// Approval is set in the note of an outside caller's claim.
+	Approval *v1alpha1.RequestRef `json:"approval,omitempty"`
 }
 
 // Outcome says how a call ended.

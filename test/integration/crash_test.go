@@ -280,6 +280,11 @@ var _ = Describe("A manager that is asked to shut down", func() {
 		release := w.Shop.Block("issue_refund")
 		held, unheld := w.Run(bigRefund()), w.Run(Turn(refund(`{"amount":5}`)))
 		Expect(w.Approve(w.Alice, held.Approval())).To(Succeed())
+		late := w.Run(Turn(Call("delete_order", `{}`)))
+		lateApproval := late.Approval()
+		lateClaim := leaver.Proxy.HoldAfter(claimOf(lateApproval))
+		Expect(w.Approve(w.Alice, lateApproval)).To(Succeed())
+		lateClaim.Await()
 		relayed := meanwhile(func(ctx context.Context) (string, error) {
 			return w.Gateway(w.Alice).On(leaver).Try(ctx, "issue_refund", `{"amount":6}`)
 		})
@@ -290,13 +295,16 @@ var _ = Describe("A manager that is asked to shut down", func() {
 		for _, run := range []*Run{held, unheld} {
 			Eventually(run.Refresh).Should(HaveField("Conditions", ContainElement(HaveField("Reason", "CallInFlight"))))
 		}
+		By("giving back a claim that it has not acted on")
+		lateClaim.Release()
+		Expect(late.Succeeds()).To(Equal([]string{"delete_order done"}))
 		Expect(leaver.Exited()).NotTo(BeClosed())
 		release()
 		Expect(relayed()).To(Equal(refunded))
 		Expect(held.Succeeds()).To(Equal([]string{refunded}))
 		Expect(unheld.Succeeds()).To(Equal([]string{refunded}))
 		Eventually(leaver.Exited()).Should(BeClosed())
-		Expect(w.Shop.Calls()).To(HaveLen(3))
+		Expect(w.Shop.Calls()).To(HaveLen(4))
 	}, NodeTimeout(2*time.Minute))
 })
 
@@ -324,6 +332,7 @@ var _ = Describe("A leader that freezes, loses its lease and wakes", func() {
 		claim := sleeper.Proxy.HoldAfter(claimOf(approval))
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
 		claim.Await()
+		sleepers := w.Now(approval).Execution.ClaimID
 
 		By("and with a model's reply on its way, which the next leader will not get in time")
 		replies := make(chan chan scripted.Reply, 2)
@@ -343,7 +352,11 @@ var _ = Describe("A leader that freezes, loses its lease and wakes", func() {
 		sleeper.Signal(syscall.SIGCONT)
 		Eventually(sleeper.Exited()).Should(BeClosed())
 
-		Expect(w.Shop.Calls()).To(BeEmpty())
+		// If it gave its claim back before it ended, the next leader makes the call.
+		if calls := w.Shop.Calls(); len(calls) > 0 {
+			Expect(calls).To(HaveLen(1))
+			Expect(w.Now(approval).Execution.ClaimID).NotTo(Equal(sleepers))
+		}
 		Expect(w.Alice.Get(w.Ctx, w.Key(string(thinking.UID)+"-0"), &v1alpha1.RunJournal{})).To(refuse("not found"))
 		toLeader <- scripted.Reply{Text: "from the leader"}
 		thinking.Succeeds()

@@ -183,15 +183,19 @@ var _ = Describe("The gateway, for a held call,", func() {
 		w.Manager.Restart()
 		approval = held(alice)
 		Expect(approval.Spec.Details).NotTo(say("may already have acted"))
-
-		w.Agent(`gateway: {hold: 1s, execute: OnApproval}`)
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
-		w.Outcome(approval)
-		Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
+		Expect(settled(alice)).To(Equal(done))
+
+		By("losing the second attempt's result, and the count of attempts with it")
+		w.Agent(`gateway: {hold: 1s, execute: OnApproval}`)
+		second := held(alice)
+		Expect(w.Approve(w.Alice, second)).To(Succeed())
+		w.Outcome(second)
+		Expect(errors.Join(w.Owner.Delete(w.Ctx, approval), w.Owner.Delete(w.Ctx, second))).To(Succeed())
 		w.Manager.Restart()
 		Expect(settled(alice)).To(say("is unknown", "deleted"))
 		Expect(held(alice).Spec.Details).To(say("may already have acted"))
-		Expect(w.Shop.Calls()).To(HaveLen(2))
+		Expect(w.Shop.Calls()).To(HaveLen(3))
 	})
 
 	It("is never told that it did not run by a replica that has lost the race to run it", func() {

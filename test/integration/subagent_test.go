@@ -114,6 +114,18 @@ var _ = Describe("A sub-agent", func() {
 		Expect(w.Shop.Calls()).To(BeEmpty())
 	})
 
+	It("is not started after a suspension that the manager's watch has not shown", func() {
+		w.Agent(parent, `rules: [{tools: [agent.billing], approval: Requester}]`)
+		run := w.Run(delegate(Turn(Call("get_order", `{}`))))
+		approval := run.Approval()
+		w.Run().Succeeds() // by now the manager has seen that the first waits
+		w.Manager.BlindTo("agentruns")
+		Expect(run.Patch(`{"suspend":true}`)).To(Succeed())
+		Expect(w.Approve(w.Alice, approval)).To(Succeed())
+		run.Reaches(v1alpha1.RunSuspended)
+		Expect(w.Manager.Proxy.Seen(w.Namespace + "/agentruns")).NotTo(ContainElement(HaveField("Method", "POST")))
+	})
+
 	It("pauses with its parent", func() {
 		run := w.Run(delegate(bigRefund()))
 		approval, child := run.Approval(), childOf(run)
