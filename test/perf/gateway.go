@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/manifest"
 )
 
@@ -56,9 +57,9 @@ func filesServer(connections *atomic.Int64, tools int) *httptest.Server {
 }
 
 // callTool sends a bare request, so that no client's decoding hides what the gateway adds.
-func (b *bench) callTool(ctx context.Context, url, tool string, size int) (io.ReadCloser, error) {
+func (b *bench) callTool(ctx context.Context, url, tool, args string) (io.ReadCloser, error) {
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(
-		fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"size":%d}}}`, tool, size)))
+		fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, tool, args)))
 	request.Header = http.Header{
 		"Authorization": {"Bearer " + b.cluster.Secret("alice")}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
 	}
@@ -70,7 +71,7 @@ func (b *bench) callTool(ctx context.Context, url, tool string, size int) (io.Re
 }
 
 func (b *bench) read(ctx context.Context, url string, size int) error {
-	body, err := b.callTool(ctx, url, "read", size)
+	body, err := b.callTool(ctx, url, "read", fmt.Sprintf(`{"size":%d}`, size))
 	if err != nil {
 		return err
 	}
@@ -79,6 +80,25 @@ func (b *bench) read(ctx context.Context, url string, size int) error {
 		return errors.Join(fmt.Errorf("%s gave %d bytes", url, got), err)
 	}
 	return nil
+}
+
+// gatewayMailbox gets the approvals of holdAtGateway, which have no run to be named by.
+const gatewayMailbox = "the gateway"
+
+func (b *bench) holdAtGateway(ctx context.Context, name string) (finish func() error, err error) {
+	body, err := b.callTool(ctx, b.cluster.URL()+"/mcp/"+namespace+"/support", "refund", fmt.Sprintf(`{"orderId":%q,"amount":500}`, name))
+	if err != nil {
+		return nil, err
+	}
+	approval, err := receive(ctx, mailbox[*v1alpha1.ToolApproval](&b.held, gatewayMailbox))
+	return func() error {
+		defer body.Close()
+		err := actions.Decide(ctx, b.alice, approval, v1alpha1.Decision{Verdict: v1alpha1.Approve})
+		if err == nil {
+			_, err = io.Copy(io.Discard, body)
+		}
+		return err
+	}, err
 }
 
 func (b *bench) gateway(ctx context.Context) error {
@@ -126,7 +146,7 @@ func (b *bench) heldCallers(ctx context.Context, front string) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	if _, err := b.inParallel(callers, func(_, n int) error {
-		_, err := b.callTool(ctx, front, "write", n) // it returns once the call is held
+		_, err := b.callTool(ctx, front, "write", fmt.Sprintf(`{"size":%d}`, n)) // it returns once the call is held
 		return err
 	}); err != nil {
 		return err

@@ -37,18 +37,30 @@ func (b *bench) latency(ctx context.Context) error {
 		noise.WriteString(rand.Text())
 	}
 	return errors.Join(
-		b.decisionToTool(ctx, "Decision to tool start", "small", smallArgs, b.finishRun),
-		b.decisionToTool(ctx, "The same through the HTTP API", "http", smallArgs, b.finishOverHTTP),
-		b.decisionToTool(ctx, "The same with 100 KiB of arguments", "large", `{"amount":500,"note":"`+noise.String()+`"}`, b.finishRun),
+		b.decisionToTool(ctx, "Decision to tool start", "small", b.inRun(smallArgs, b.finishRun)),
+		b.decisionToTool(ctx, "The same through the HTTP API", "http", b.inRun(smallArgs, b.finishOverHTTP)),
+		b.decisionToTool(ctx, "The same for a call that waits at the gateway", "gateway", holding{smallArgs, b.holdAtGateway}),
+		b.decisionToTool(ctx, "The same with 100 KiB of arguments", "large", b.inRun(`{"amount":500,"note":"`+noise.String()+`"}`, b.finishRun)),
 	)
 }
 
-type finisher func(context.Context, *v1alpha1.ToolApproval) error
+// holding is a way to have a call held. Its finish approves the call, and waits for the end.
+type holding struct {
+	args  string
+	start func(ctx context.Context, name string) (finish func() error, err error)
+}
+
+func (b *bench) inRun(args string, finish func(context.Context, *v1alpha1.ToolApproval) error) holding {
+	return holding{args, func(ctx context.Context, name string) (func() error, error) {
+		approval, err := b.startRun(ctx, name, args)
+		return func() error { return finish(ctx, approval) }, err
+	}}
+}
 
 type decisionTimes struct{ ours, floor timings }
 
-func (b *bench) decisionToTool(ctx context.Context, measure, prefix, args string, finish finisher) error {
-	times, err := b.timeDecisions(ctx, prefix, args, finish)
+func (b *bench) decisionToTool(ctx context.Context, measure, prefix string, way holding) error {
+	times, err := b.timeDecisions(ctx, prefix, way)
 	if err != nil {
 		return err
 	}
@@ -60,8 +72,8 @@ func (b *bench) decisionToTool(ctx context.Context, measure, prefix, args string
 }
 
 // timeDecisions takes turns with the floor, so that both see the same machine.
-func (b *bench) timeDecisions(ctx context.Context, prefix, args string, finish finisher) (times decisionTimes, err error) {
-	bare, err := b.newBare(ctx, args)
+func (b *bench) timeDecisions(ctx context.Context, prefix string, way holding) (times decisionTimes, err error) {
+	bare, err := b.newBare(ctx, way.args)
 	if err != nil {
 		return times, err
 	}
@@ -94,13 +106,13 @@ func (b *bench) timeDecisions(ctx context.Context, prefix, args string, finish f
 		return err
 	}
 	for i := range b.samples {
-		approval, err := b.startRun(ctx, fmt.Sprint(prefix, "-", i), args)
+		finish, err := way.start(ctx, fmt.Sprint(prefix, "-", i))
 		if err != nil {
 			return times, err
 		}
 		if err := errors.Join(
 			timed(&times.floor, seen, func() error { return b.patchBare(ctx, bare, i+1) }),
-			timed(&times.ours, b.called, func() error { return finish(ctx, approval) }),
+			timed(&times.ours, b.called, finish),
 		); err != nil {
 			return times, err
 		}

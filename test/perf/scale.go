@@ -53,7 +53,7 @@ func (b *bench) paused(ctx context.Context) error {
 		return err
 	}
 	defer cleanUp()
-	quiet, quietErr := b.timeDecisions(ctx, "quiet", smallArgs, b.finishRun)
+	quiet, quietErr := b.timeDecisions(ctx, "quiet", b.inRun(smallArgs, b.finishRun))
 	time.Sleep(settle)
 	none, noneErr := b.usage(ctx)
 	approvals := make([]*v1alpha1.ToolApproval, b.waiting+1)
@@ -65,7 +65,7 @@ func (b *bench) paused(ctx context.Context) error {
 	many, manyErr := b.usage(ctx)
 	time.Sleep(window)
 	later, laterErr := b.usage(ctx)
-	crowded, crowdedErr := b.timeDecisions(ctx, "crowded", smallArgs, b.finishRun)
+	crowded, crowdedErr := b.timeDecisions(ctx, "crowded", b.inRun(smallArgs, b.finishRun))
 	if err := errors.Join(err, quietErr, noneErr, manyErr, laterErr, crowdedErr); err != nil {
 		return err
 	}

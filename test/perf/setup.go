@@ -180,11 +180,13 @@ func (b *bench) watch(ctx context.Context, list client.ObjectList, phase string)
 func (b *bench) deliver(object runtime.Object) {
 	switch object := object.(type) {
 	case *v1alpha1.ToolApproval:
+		name := gatewayMailbox
 		if object.Spec.RunRef != nil {
-			select {
-			case mailbox[*v1alpha1.ToolApproval](&b.held, object.Spec.RunRef.Name) <- object:
-			default: // a new watch has told of it again
-			}
+			name = object.Spec.RunRef.Name
+		}
+		select {
+		case mailbox[*v1alpha1.ToolApproval](&b.held, name) <- object:
+		default: // a new watch has told of it again, or nobody waits for it
 		}
 	case *v1alpha1.AgentRun:
 		live.Signal(mailbox[struct{}](&b.finished, object.Name))

@@ -26,6 +26,23 @@ func (p *Person) Request(ctx context.Context, kind, namespace, name string) (v1a
 	return request, err
 }
 
+// RequestToResolve reads a request that must go straight to Decide or Answer, which check the person's right.
+// The cache will do, since admission judges by what is stored.
+func (p *Person) RequestToResolve(ctx context.Context, kind, namespace, name string) (v1alpha1.Request, error) {
+	request := v1alpha1.NewRequest(kind)
+	if p.backend.cached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, request) == nil && p.sees(request) {
+		return request, nil
+	}
+	if err := p.requireToResolve(ctx, kind, namespace, name); err != nil { // so that a stranger cannot tell what exists
+		return nil, err
+	}
+	return p.Request(ctx, kind, namespace, name)
+}
+
+func (p *Person) requireToResolve(ctx context.Context, kind, namespace, name string) error {
+	return p.Require(ctx, "patch", ResourceOf(kind)+"/status", namespace, name)
+}
+
 // Requests lists one kind in a namespace, or with none in all that the person can see. A run's name narrows it.
 func (p *Person) Requests(ctx context.Context, kind, namespace, run string) ([]v1alpha1.Request, error) {
 	var options []client.ListOption
@@ -71,7 +88,7 @@ func (p *Person) Answer(ctx context.Context, question *v1alpha1.ToolQuestion, an
 }
 
 func (p *Person) resolve(ctx context.Context, request v1alpha1.Request, send func() error) error {
-	if err := p.Require(ctx, "patch", ResourceOf(request.Ref().Kind)+"/status", request.GetNamespace(), request.GetName()); err != nil {
+	if err := p.requireToResolve(ctx, request.Ref().Kind, request.GetNamespace(), request.GetName()); err != nil {
 		return err
 	}
 	if err := send(); err != nil {

@@ -141,9 +141,12 @@ func (e *exchange) shown(ctx context.Context, kind string, body object) (v1alpha
 	if body.Err() != nil {
 		return nil, body.Err()
 	}
-	request, err := e.Request(ctx, kind, e.namespace, e.r.PathValue("id"))
+	request, err := e.RequestToResolve(ctx, kind, e.namespace, e.r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
 	request.SetUID(cmp.Or(types.UID(uid), request.GetUID()))
-	return request, err
+	return request, nil
 }
 
 func (e *exchange) decide(ctx context.Context) error {
