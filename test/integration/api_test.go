@@ -80,6 +80,9 @@ var _ = Describe("The HTTP API", func() {
 		Eventually(func() string { return bob.Get("/approvals?status=pending&runId=" + run.Name).Get(".approvals[*].id") }).Should(Equal(approval.Name))
 		bob.Header.Set("Holdpoint-Requester", "alice")
 		Expect(bob.Send(403, "POST "+path+"/decision", `{"approved":true}`).Get(".error.message")).To(say("alice"))
+		stranger := w.API(w.User("stranger"))
+		Expect(stranger.Send(403, "POST "+path+"/decision", `{"approved":true}`).Get(".error.message")).To(
+			Equal(stranger.Send(403, "POST /approvals/missing/decision", `{"approved":true}`).Get(".error.message")), "a stranger cannot tell what exists")
 		Expect(alice.Get(path + "?wait=10ms").Get(".status")).To(Equal("pending"))
 		Expect(w.Shop.Calls()).To(BeEmpty())
 
