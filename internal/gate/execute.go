@@ -137,8 +137,8 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 	return p.afterCall(ctx, claim, p.send(callCtx, prepared), last) // step 5
 }
 
-// lastLook comes after the claim, and reads the run past the cache: a stop either shows here, or came after
-// the call was claimed. An error that is no ending is a reason to try later.
+// lastLook is the last check before a call or a sub-agent starts. It reads the run past the cache, so for a claimed call
+// a stop either shows here, or came after the claim. An error that is no ending is a reason to try later.
 func (p *passage) lastLook(ctx context.Context, t *target) error {
 	readCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkWithin)
 	defer cancel()

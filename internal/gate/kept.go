@@ -47,12 +47,12 @@ func (r *Relay) complete(ctx context.Context, request v1alpha1.Request) (*Answer
 	if approval != nil {
 		call.Tool, call.Args = approval.Spec.Tool, approval.Spec.Args
 	}
-	approved := request.RequestStatus().Phase == v1alpha1.RequestApproved
+	approved := approval != nil && approval.Status.Phase == v1alpha1.RequestApproved
 	if approved && spec.RunRef == nil {
 		answer.forgetClaim = func(ctx context.Context) error { return journal.DeleteClaimOf(ctx, r.gate.Client, approval) }
 	}
 	// An approved call has no result before it has an execution, which spares the first try a read.
-	if approval == nil || !approved || approval.Status.Execution != nil {
+	if !approved || approval.Status.Execution != nil {
 		if err := answer.kept.CatchUp(ctx, 0); err != nil {
 			return nil, err
 		}
