@@ -15,15 +15,24 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Gateway is a client of the agent support's MCP gateway, on one manager.
+// Gateway is a client of an Agent's MCP gateway, on one manager.
 type Gateway struct {
 	Header  http.Header
 	Manager *Manager
+	agent   string
 	w       *World
 }
 
-// Gateway gives a client with a user's token.
-func (w *World) Gateway(user *User) Gateway { return Gateway{w.API(user).Header, w.Manager, w} }
+// Gateway returns a client of the Agent support, with a user's token.
+func (w *World) Gateway(user *User) Gateway {
+	return Gateway{Header: w.API(user).Header, Manager: w.Manager, agent: "support", w: w}
+}
+
+// Of returns the same client for another Agent.
+func (g Gateway) Of(agent string) Gateway {
+	g.agent = agent
+	return g
+}
 
 // On gives the same client at another replica.
 func (g Gateway) On(manager *Manager) Gateway {
@@ -32,7 +41,7 @@ func (g Gateway) On(manager *Manager) Gateway {
 }
 
 // URL is where the gateway is served.
-func (g Gateway) URL() string { return g.Manager.HTTP + "/mcp/" + g.w.Namespace + "/support" }
+func (g Gateway) URL() string { return g.Manager.HTTP + "/mcp/" + g.w.Namespace + "/" + g.agent }
 
 // RoundTrip implements http.RoundTripper.
 func (g Gateway) RoundTrip(request *http.Request) (*http.Response, error) {
