@@ -20,6 +20,7 @@ const (
 	KindApprovalChannel       = "ApprovalChannel"
 	KindApprovalPolicy        = "ApprovalPolicy"
 	KindClusterApprovalPolicy = "ClusterApprovalPolicy"
+	KindRunJournal            = "RunJournal"
 	KindToolApproval          = "ToolApproval"
 	KindToolQuestion          = "ToolQuestion"
 	KindToolServer            = "ToolServer"

@@ -5,12 +5,17 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // LabelRunUID on a RunJournal, a Job or a pod holds the UID of its run. A name may be too long for a label.
 const LabelRunUID = "holdpoint.dev/run-uid"
 
-// RunJournalSpec is one segment of a run's transcript.
-type RunJournalSpec struct {
-	// runRef is the run that the segment belongs to, or for a call through the gateway its approval or question.
-	RunRef RunRef `json:"runRef"`
+// LabelStreamKind is on the first RunJournal of each stream that is not a run's transcript, and says what the stream holds.
+const LabelStreamKind = "holdpoint.dev/stream"
 
-	// sequence is the segment's place in the journal, counted from 0.
+// RunJournalSpec is one segment of a stream, such as a run's transcript.
+type RunJournalSpec struct {
+	// runRef is the run whose transcript the segment belongs to. It is absent in
+	// other streams, such as the log of a call through the gateway.
+	// +optional
+	RunRef RunRef `json:"runRef,omitzero"`
+
+	// sequence is the segment's place in its stream, counted from 0.
 	// +kubebuilder:validation:Minimum=0
 	Sequence int32 `json:"sequence"`
 
@@ -28,13 +33,19 @@ type RunJournalSpec struct {
 	// +optional
 	More bool `json:"more,omitempty"`
 
-	// data is this segment's share of the write.
+	// cleared is true in the last segment of a stream that is being removed.
+	// +optional
+	Cleared bool `json:"cleared,omitempty"`
+
+	// data is this segment's share of the write. It is absent where cleared is true.
+	// +optional
 	// +kubebuilder:validation:MaxLength=1048576
-	Data []byte `json:"data"`
+	Data []byte `json:"data,omitempty"`
 }
 
 // RunJournal is one immutable segment of a run's transcript, from which the run
-// resumes. Only the manager writes it. Read it with `holdpoint logs RUN`.
+// resumes, or of the log of an outside caller's call. Only the manager writes it.
+// Read a transcript with `holdpoint logs RUN`.
 // +kubebuilder:object:root=true
 // +kubebuilder:selectablefield:JSONPath=`.spec.runRef.name`
 // +kubebuilder:printcolumn:name="Run",type=string,JSONPath=`.spec.runRef.name`

@@ -109,6 +109,7 @@ rules:
   - holdpoint.dev
   resources:
   - agentsessions
+  - runjournals
   - toolapprovals
   - toolquestions
   verbs:
@@ -117,14 +118,6 @@ rules:
   - get
   - list
   - watch
-- apiGroups:
-  - holdpoint.dev
-  resources:
-  - runjournals
-  verbs:
-  - create
-  - delete
-  - get
 - apiGroups:
   - holdpoint.dev
   resources:

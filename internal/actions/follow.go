@@ -116,7 +116,7 @@ func (r *Reader) refresh(ctx context.Context, ref v1alpha1.RequestRef) (err erro
 // until ctx ends. It outlasts restarts of the API server.
 func Changes(ctx context.Context, c client.WithWatch, run *v1alpha1.AgentRun) <-chan struct{} {
 	return changes(ctx, c, run.Namespace, run.Name, map[string]string{
-		v1alpha1.KindAgentRun: "metadata.name", "RunJournal": v1alpha1.FieldRunName,
+		v1alpha1.KindAgentRun: "metadata.name", v1alpha1.KindRunJournal: v1alpha1.FieldRunName,
 		v1alpha1.KindToolApproval: v1alpha1.FieldRunName, v1alpha1.KindToolQuestion: v1alpha1.FieldRunName,
 	})
 }

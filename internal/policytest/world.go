@@ -52,7 +52,7 @@ func Load(documents []manifest.Document, namespace string) (*World, error) {
 }
 
 // ourOtherKinds have no bearing on a verdict.
-var ourOtherKinds = []string{v1alpha1.KindAgentRun, v1alpha1.KindAgentSession, v1alpha1.KindToolApproval, v1alpha1.KindToolQuestion, "RunJournal"}
+var ourOtherKinds = []string{v1alpha1.KindAgentRun, v1alpha1.KindAgentSession, v1alpha1.KindToolApproval, v1alpha1.KindToolQuestion, v1alpha1.KindRunJournal}
 
 func (w *World) add(document manifest.Document) []error {
 	ours, known := document.APIVersion == v1alpha1.GroupVersion.String(), manifest.New(document.Kind) != nil

@@ -94,7 +94,7 @@ func (c Census) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(oldestDesc, prometheus.GaugeValue, oldest[namespace].Seconds(), namespace)
 	}
 	for kind, count := range map[string]int{
-		v1alpha1.KindAgentRun: len(runs.Items), v1alpha1.KindToolApproval: len(approvals.Items), v1alpha1.KindToolQuestion: len(questions.Items), "RunJournal": segments,
+		v1alpha1.KindAgentRun: len(runs.Items), v1alpha1.KindToolApproval: len(approvals.Items), v1alpha1.KindToolQuestion: len(questions.Items), v1alpha1.KindRunJournal: segments,
 	} {
 		out <- prometheus.MustNewConstMetric(storedDesc, prometheus.GaugeValue, float64(count), kind)
 	}

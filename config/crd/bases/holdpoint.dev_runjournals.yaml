@@ -29,7 +29,8 @@ spec:
       openAPIV3Schema:
         description: |-
           RunJournal is one immutable segment of a run's transcript, from which the run
-          resumes. Only the manager writes it. Read it with `holdpoint logs RUN`.
+          resumes, or of the log of an outside caller's call. Only the manager writes it.
+          Read a transcript with `holdpoint logs RUN`.
         properties:
           apiVersion:
             description: |-
@@ -51,8 +52,13 @@ spec:
           spec:
             description: spec is the segment. It never changes.
             properties:
+              cleared:
+                description: cleared is true in the last segment of a stream that
+                  is being removed.
+                type: boolean
               data:
-                description: data is this segment's share of the write.
+                description: data is this segment's share of the write. It is absent
+                  where cleared is true.
                 format: byte
                 maxLength: 1048576
                 type: string
@@ -74,8 +80,9 @@ spec:
                 format: int32
                 type: integer
               runRef:
-                description: runRef is the run that the segment belongs to, or for
-                  a call through the gateway its approval or question.
+                description: |-
+                  runRef is the run whose transcript the segment belongs to. It is absent in
+                  other streams, such as the log of a call through the gateway.
                 properties:
                   name:
                     description: name of the object.
@@ -92,15 +99,13 @@ spec:
                 - uid
                 type: object
               sequence:
-                description: sequence is the segment's place in the journal, counted
+                description: sequence is the segment's place in its stream, counted
                   from 0.
                 format: int32
                 minimum: 0
                 type: integer
             required:
-            - data
             - format
-            - runRef
             - sequence
             type: object
         required:
