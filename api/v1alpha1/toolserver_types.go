@@ -41,7 +41,24 @@ type MCPServer struct {
 	// behind `holdpoint bridge`.
 	// +kubebuilder:validation:MaxLength=2048
 	URL string `json:"url"`
+
+	// session says who shares an MCP session, on a server that issues session
+	// ids. With PerCaller, the default, each AgentSession, each other run, and each
+	// outside caller and requester has its own. With Shared, all share one; set
+	// that only if the server keeps no state between calls.
+	// +optional
+	Session MCPSessionMode `json:"session,omitempty"`
 }
+
+// MCPSessionMode says who shares an MCP session.
+// +kubebuilder:validation:Enum=PerCaller;Shared
+type MCPSessionMode string
+
+// The values of MCPSessionMode.
+const (
+	SessionPerCaller MCPSessionMode = "PerCaller"
+	SessionShared    MCPSessionMode = "Shared"
+)
 
 // HTTPServer lists tools that are plain HTTP endpoints.
 // +kubebuilder:pruning:PreserveUnknownFields

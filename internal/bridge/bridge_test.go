@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -32,18 +33,80 @@ func TestMain(m *testing.M) {
 			}
 			return &mcp.CallToolResult{Content: []mcp.Content{}, StructuredContent: request.Params.Arguments}, nil
 		})
+	var calls atomic.Int32
+	server.AddTool(&mcp.Tool{Name: "count", InputSchema: json.RawMessage(`{"type":"object"}`)},
+		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint(calls.Add(1))}}}, nil
+		})
 	_ = server.Run(context.Background(), &mcp.StdioTransport{})
 }
 
-func serve(t *testing.T, token string) (*bridge.Child, string) {
+func serve(t *testing.T, options bridge.Options) (*bridge.Bridge, string) {
 	t.Helper()
-	command := exec.CommandContext(t.Context(), os.Args[0])
-	command.Env = []string{"BE_AN_MCP_SERVER=1"}
-	child, err := bridge.Start(t.Context(), command)
+	options.Command = func() *exec.Cmd {
+		command := exec.CommandContext(t.Context(), os.Args[0])
+		command.Env = []string{"BE_AN_MCP_SERVER=1"}
+		return command
+	}
+	running, err := bridge.Start(t.Context(), options)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	server := httptest.NewServer(bridge.Handler(child, token))
-	t.Cleanup(server.Close)
-	return child, server.URL + "/mcp"
+	server := httptest.NewServer(running.Handler())
+	t.Cleanup(func() {
+		server.Close()
+		_ = running.Close() // the test's context has killed the processes
+	})
+	return running, server.URL + "/mcp"
+}
+
+func connect(ctx context.Context, url, protocol string) (*mcp.ClientSession, error) {
+	return mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).
+		Connect(ctx, &mcp.StreamableClientTransport{Endpoint: url}, &mcp.ClientSessionOptions{ProtocolVersion: protocol})
+}
+
+// count returns how many times the session's process has been asked.
+func count(t *testing.T, session *mcp.ClientSession) string {
+	t.Helper()
+	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "count"})
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	return result.Content[0].(*mcp.TextContent).Text
+}
+
+func TestEachSessionHasItsOwnProcess(t *testing.T) {
+	g := NewWithT(t)
+	running, url := serve(t, bridge.Options{MaxSessions: 2})
+	alice, err := connect(t.Context(), url, "")
+	g.Expect(err).NotTo(HaveOccurred())
+	bob, err := connect(t.Context(), url, "")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect([]string{count(t, alice), count(t, alice), count(t, bob)}).To(Equal([]string{"1", "2", "1"}))
+
+	third := make(chan *mcp.ClientSession, 1)
+	go func() {
+		carol, _ := connect(t.Context(), url, "")
+		third <- carol
+	}()
+	g.Consistently(third, "300ms").ShouldNot(Receive(), "a new caller waits")
+	g.Expect(count(t, alice)).To(Equal("3"), "and no session is ended for it")
+	g.Expect(bob.Close()).To(Succeed())
+	g.Expect(count(t, <-third)).To(Equal("1"))
+
+	g.Expect(echo(t, url, `{}`, "Mcp-Session-Id", bob.ID())).To(HavePrefix("404"))
+	g.Expect(echo(t, url, `{}`)).To(And(HavePrefix("400"), ContainSubstring("--shared")))
+	g.Expect(echo(t, url, `{"do":"crash"}`, "Mcp-Session-Id", alice.ID())).To(HavePrefix("502"))
+	g.Eventually(echo, "10s").WithArguments(t, url, `{}`, "Mcp-Session-Id", alice.ID()).Should(HavePrefix("404"))
+	g.Expect(connect(t.Context(), url, "")).NotTo(BeNil(), "the crash has freed a place")
+	g.Expect(running.Ended()).NotTo(BeClosed())
+}
+
+func TestASharedBridgeHasOneProcessAndNoSessions(t *testing.T) {
+	g := NewWithT(t)
+	_, url := serve(t, bridge.Options{Shared: true})
+	for _, want := range []string{"1", "2"} {
+		session, err := connect(t.Context(), url, "")
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(session.ID()).To(BeEmpty())
+		g.Expect(count(t, session)).To(Equal(want))
+	}
 }
 
 func echo(t *testing.T, url, args string, header ...string) string {
@@ -65,20 +128,19 @@ func echo(t *testing.T, url, args string, header ...string) string {
 
 func TestTheOfficialClientListsAndCalls(t *testing.T) {
 	g := NewWithT(t)
-	_, url := serve(t, "")
+	_, url := serve(t, bridge.Options{MaxSessions: 1})
 	for _, protocol := range []string{"", "2025-06-18"} {
-		session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).
-			Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: url}, &mcp.ClientSessionOptions{ProtocolVersion: protocol})
+		session, err := connect(t.Context(), url, protocol)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(session.InitializeResult().ProtocolVersion).To(HavePrefix(protocol))
-		g.Expect(session.ListTools(t.Context(), nil)).To(HaveField("Tools", HaveLen(1)))
+		g.Expect(session.ListTools(t.Context(), nil)).To(HaveField("Tools", HaveLen(2)))
 		g.Expect(session.CallTool(t.Context(), &mcp.CallToolParams{Name: "echo"})).To(HaveField("IsError", false))
 		g.Expect(session.Close()).To(Succeed())
 	}
 }
 
 func TestCallersWithOneIDGetTheirOwnExactAnswers(t *testing.T) {
-	_, url := serve(t, "")
+	_, url := serve(t, bridge.Options{Shared: true})
 	answers := make([]string, 32)
 	argsOf := func(i int) string { return fmt.Sprintf(`{"n":%d,"f":1.10,"s":"<&>"}`, 9007199254740993+i) }
 	var callers sync.WaitGroup
@@ -93,20 +155,21 @@ func TestCallersWithOneIDGetTheirOwnExactAnswers(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	g := NewWithT(t)
-	_, guarded := serve(t, "open-sesame")
+	_, guarded := serve(t, bridge.Options{Shared: true, Token: "open-sesame"})
 	g.Expect(echo(t, guarded, `{}`)).To(HavePrefix("401"))
 	g.Expect(echo(t, guarded, `{}`, "Authorization", "Bearer open-sesame")).To(HavePrefix("200"))
 
-	child, url := serve(t, "")
+	running, url := serve(t, bridge.Options{Shared: true})
 	g.Expect(echo(t, url, `{}`, "Origin", "https://example.com")).To(HavePrefix("403"))
 	g.Expect(echo(t, url, `{}`, "Host", "example.com")).To(HavePrefix("403"))
 	g.Expect(echo(t, url, `{}`, "Mcp-Protocol-Version", "1999-01-01")).To(HavePrefix("400"))
 	g.Expect(echo(t, url, `{`)).To(HavePrefix("400"))
 	g.Expect(echo(t, url, `{"do":"crash"}`)).To(HavePrefix("502"), "the caller must take the outcome as unknown")
-	g.Eventually(child.Ended()).Should(BeClosed())
+	g.Eventually(running.Ended()).Should(BeClosed())
 }
 
 func TestACommandThatIsNoServer(t *testing.T) {
-	NewWithT(t).Expect(bridge.Start(t.Context(), exec.CommandContext(t.Context(), "echo", "hello"))).Error().To(
+	command := func() *exec.Cmd { return exec.CommandContext(t.Context(), "echo", "hello") }
+	NewWithT(t).Expect(bridge.Start(t.Context(), bridge.Options{Command: command})).Error().To(
 		MatchError(ContainSubstring("did not answer as an MCP server")))
 }

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"os/exec"
 	"sync"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/holdpoint/holdpoint/internal/tools"
 	"github.com/holdpoint/holdpoint/internal/version"
 )
 
@@ -19,26 +21,27 @@ var protocols = []string{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"}
 
 var errChildEnded = errors.New("the MCP server has ended")
 
-// Child is a stdio MCP server, with the one session that all clients share.
-type Child struct {
+// child is one process of a stdio MCP server.
+type child struct {
 	connection mcp.Connection
 	// greeting is the server's answer to initialize.
 	greeting map[string]json.RawMessage
-	ended    chan struct{}
+	// ended is closed when the server has gone.
+	ended chan struct{}
 
 	mu      sync.Mutex
 	lastID  int
 	waiting map[jsonrpc.ID]chan *jsonrpc.Response
 }
 
-// Start runs a server and greets it.
-func Start(ctx context.Context, command *exec.Cmd) (*Child, error) {
+// startChild runs a server and greets it.
+func startChild(ctx context.Context, command *exec.Cmd) (*child, error) {
 	connection, err := (&mcp.CommandTransport{Command: command}).Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &Child{connection: connection, ended: make(chan struct{}), waiting: map[jsonrpc.ID]chan *jsonrpc.Response{}}
-	go c.receive(context.WithoutCancel(ctx))
+	c := &child{connection: connection, ended: make(chan struct{}), waiting: map[jsonrpc.ID]chan *jsonrpc.Response{}}
+	go c.receive(context.WithoutCancel(ctx)) // it ends with the process
 	hello := fmt.Sprintf(`{"protocolVersion":%q,"capabilities":{},"clientInfo":{"name":"holdpoint-bridge","version":%q}}`,
 		protocols[0], version.String())
 	response, err := c.call(ctx, "initialize", json.RawMessage(hello))
@@ -48,18 +51,17 @@ func Start(ctx context.Context, command *exec.Cmd) (*Child, error) {
 	}
 	if err != nil || c.greeting == nil {
 		return nil, fmt.Errorf("%s did not answer as an MCP server on stdio, which may print only protocol messages there: %w",
-			command.Args[0], errors.Join(err, c.Close()))
+			command.Args[0], errors.Join(err, c.close()))
 	}
 	return c, nil
 }
 
-// Ended is closed when the server has gone.
-func (c *Child) Ended() <-chan struct{} { return c.ended }
+// close ends the server, and returns its exit status.
+func (c *child) close() error { return c.connection.Close() }
 
-// Close ends the server, and gives its exit status.
-func (c *Child) Close() error { return c.connection.Close() }
-
-func (c *Child) receive(ctx context.Context) {
+func (c *child) receive(ctx context.Context) {
+	var answers sync.WaitGroup
+	defer answers.Wait()
 	defer close(c.ended)
 	for {
 		message, err := c.connection.Read(ctx)
@@ -72,23 +74,15 @@ func (c *Child) receive(ctx context.Context) {
 				reply <- message
 			}
 		case *jsonrpc.Request:
-			// There is no one client to pass a server's own requests to.
-			response := &jsonrpc.Response{ID: message.ID, Error: methodNotFound(message.Method)}
-			if message.Method == "ping" {
-				response = &jsonrpc.Response{ID: message.ID, Result: json.RawMessage(`{}`)}
-			}
+			// The bridge has no stream on which to pass a server's own requests to a client.
 			if message.IsCall() {
-				go c.connection.Write(ctx, response) //nolint:errcheck // a broken pipe ends the loop
+				answers.Go(func() { _ = c.connection.Write(ctx, tools.AnswerServer(message)) }) // a broken pipe ends the loop
 			}
 		}
 	}
 }
 
-func methodNotFound(method string) error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "holdpoint bridge does not pass on " + method}
-}
-
-func (c *Child) forget(id jsonrpc.ID) chan *jsonrpc.Response {
+func (c *child) forget(id jsonrpc.ID) chan *jsonrpc.Response {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	reply := c.waiting[id]
@@ -97,7 +91,7 @@ func (c *Child) forget(id jsonrpc.ID) chan *jsonrpc.Response {
 }
 
 // call sends a request once, under an id of our own, and cancels it if ctx ends first.
-func (c *Child) call(ctx context.Context, method string, params json.RawMessage) (*jsonrpc.Response, error) {
+func (c *child) call(ctx context.Context, method string, params json.RawMessage) (*jsonrpc.Response, error) {
 	reply := make(chan *jsonrpc.Response, 1)
 	c.mu.Lock()
 	c.lastID++
@@ -120,6 +114,8 @@ func (c *Child) call(ctx context.Context, method string, params json.RawMessage)
 		return nil, errChildEnded
 	case <-ctx.Done():
 		cancel := &jsonrpc.Request{Method: "notifications/cancelled", Params: fmt.Appendf(nil, `{"requestId":%d}`, number)}
-		return nil, errors.Join(ctx.Err(), c.connection.Write(context.WithoutCancel(ctx), cancel))
+		writing, stop := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer stop()
+		return nil, errors.Join(ctx.Err(), c.connection.Write(writing, cancel))
 	}
 }

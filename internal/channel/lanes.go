@@ -111,7 +111,7 @@ func (l *lanes) drain(lane laneKey) {
 		err := l.work(context.WithoutCancel(l.ctx), j)
 		pause := time.Duration(0)
 		if problem, ok := errors.AsType[*trouble.Error](err); ok {
-			pause = problem.NotBefore
+			pause = problem.RetryAfter
 		}
 		if limited++; trouble.Is(err, RateLimited) { // it keeps its place
 			pause = max(pause, time.Second<<min(max(0, limited-patience), 7))

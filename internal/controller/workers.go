@@ -150,8 +150,8 @@ func (w *workers) done(request reconcile.Request, err error) {
 		if !problem.Costly {
 			delay = min(delay, longestRetry)
 		}
-		delay = max(wait.Jitter(delay, 0.2), problem.NotBefore)
-		w.queue.AddAfter(request, min(delay, cmp.Or(problem.NotAfter, delay)))
+		delay = max(wait.Jitter(delay, 0.2), problem.RetryAfter)
+		w.queue.AddAfter(request, min(delay, cmp.Or(problem.RetryWithin, delay)))
 	default:
 		if !apierrors.IsConflict(err) {
 			log.Log.Error(err, "Could not advance the run; trying again", "AgentRun", request.String())

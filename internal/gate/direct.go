@@ -45,7 +45,7 @@ func (g *Gate) Direct(ctx context.Context, call DirectCall) (transcript.Result, 
 	} else if err != nil {
 		return transcript.Result{}, err
 	}
-	prepared, err := p.Tools.Prepare(ctx, t.server, t.tool, false)
+	prepared, err := p.Tools.Prepare(ctx, t.server, t.tool, tools.Options{})
 	if err != nil {
 		return transcript.Result{}, err
 	}
@@ -54,7 +54,7 @@ func (g *Gate) Direct(ctx context.Context, call DirectCall) (transcript.Result, 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tools.Timeout(t.server))
 	defer cancel()
 	result := transcript.Result{Outcome: transcript.Failed}
-	switch reply := p.send(ctx, prepared); reply.Fate {
+	switch reply := p.send(ctx, prepared); reply.Status {
 	case tools.Succeeded:
 		result.Outcome, result.Text = transcript.Succeeded, reply.Text
 	case tools.Lost:

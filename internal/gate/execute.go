@@ -50,7 +50,7 @@ func (p *passage) execute(ctx context.Context, justJudged *target) error {
 	case mayHaveActed && time.Now().Before(last.Execution.Deadline.Time):
 		problem := trouble.New(trouble.CallInFlight, "another manager has started the call to %s; it is given until %s to report",
 			p.Tool, last.Execution.Deadline.UTC().Format(time.RFC3339))
-		problem.NotAfter = time.Until(last.Execution.Deadline.Time)
+		problem.RetryWithin = time.Until(last.Execution.Deadline.Time)
 		return problem
 	case mayHaveActed && (!last.Repeatable || last.Execution.Attempts >= maxAttempts):
 		return unknown(cmp.Or(last.Execution.Message, "the manager stopped before it saw an answer"))
@@ -78,7 +78,7 @@ func (p *passage) attempt(ctx context.Context, t *target, last transcript.Claim)
 	}
 	var prepared *tools.Prepared
 	if !t.subAgent {
-		if prepared, err = p.Tools.Prepare(ctx, t.server, t.tool, last.Execution.Attempts > 0); err != nil {
+		if prepared, err = p.Tools.Prepare(ctx, t.server, t.tool, tools.Options{Probe: last.Execution.Attempts > 0, PassOn: p.attemptNumber > 0}); err != nil {
 			return err
 		}
 	}
@@ -133,7 +133,7 @@ func (p *passage) claimAndCall(ctx context.Context, t *target, prepared *tools.P
 		claim.Execution.Attempts-- // nothing was tried
 		return cmp.Or(p.giveBack(ctx, claim, last.Execution.State == v1alpha1.ExecutionStarted, err.Error()), err)
 	}
-	prepared.PassOn, p.called = p.attemptNumber > 0, true
+	p.called = true
 	return p.afterCall(ctx, claim, p.send(callCtx, prepared), last) // step 5
 }
 
@@ -159,7 +159,7 @@ func (p *passage) send(ctx context.Context, prepared *tools.Prepared) tools.Repl
 		span.Run = p.Run.UID
 	}
 	reply := prepared.Call(ctx, p.args.Text, p.idempotencyKey())
-	span.Result, span.Failed = reply.Fate.String(), reply.Fate != tools.Succeeded
+	span.Result, span.Failed = reply.Status.String(), reply.Status != tools.Succeeded
 	span.End()
 	return reply
 }
@@ -173,12 +173,12 @@ func (p *passage) idempotencyKey() string {
 
 // afterCall ends the call, or gives up the claim so that it can be tried again from step 3.
 func (p *passage) afterCall(ctx context.Context, claim transcript.Claim, reply tools.Reply, last transcript.Claim) error {
-	mayHaveActed := reply.Fate == tools.Lost || last.Execution.State == v1alpha1.ExecutionStarted
+	mayHaveActed := reply.Status == tools.Lost || last.Execution.State == v1alpha1.ExecutionStarted
 	lastTry := claim.Execution.Attempts >= maxAttempts || ctx.Err() != nil
 	switch {
-	case reply.Fate == tools.Succeeded:
+	case reply.Status == tools.Succeeded:
 		return &ending{outcome: transcript.Succeeded, text: reply.Text, mcp: reply.MCP}
-	case reply.Fate == tools.Failed:
+	case reply.Status == tools.Failed:
 		return &ending{outcome: transcript.Failed, text: cmp.Or(reply.Text, "The tool reported an error, and gave no detail."), mcp: reply.MCP}
 	case lastTry && p.plainRead:
 		return end(transcript.Failed, "The tool gave no result: %s.", reply.Text)

@@ -162,7 +162,7 @@ func refused(subject string, response *http.Response, detail string) error {
 		problem = trouble.New("ModelRefusedRequest", "%s; fix the Agent's spec.model, or stop the run", said)
 		problem.Costly = true
 	}
-	problem.NotBefore = min(egress.RetryAfter(response.Header), longestWait)
+	problem.RetryAfter = min(egress.RetryAfter(response.Header), longestWait)
 	return problem
 }
 

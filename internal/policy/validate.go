@@ -82,6 +82,7 @@ func CheckToolServer(server *v1alpha1.ToolServer) field.ErrorList {
 	p.forbid(spec.MCP != nil && spec.HTTP != nil, specPath.Child("http"), "set either mcp or http; use two ToolServers for both")
 	if spec.MCP != nil {
 		p.checkURL(specPath.Child("mcp", "url"), spec.MCP.URL)
+		oneOf(&p, specPath.Child("mcp", "session"), spec.MCP.Session, v1alpha1.SessionPerCaller, v1alpha1.SessionShared)
 	}
 	if spec.HTTP != nil {
 		for i, tool := range spec.HTTP.Tools {

@@ -28,7 +28,8 @@ func Timeout(server *v1alpha1.ToolServer) time.Duration {
 	return server.Spec.Timeout.Or(DefaultTimeout)
 }
 
-// Client keeps one MCP session for each ToolServer. It is safe for concurrent use.
+// Client keeps one MCP connection for each ToolServer, for lists and for calls that need no session of their own.
+// It is safe for concurrent use.
 type Client struct {
 	egress *egress.Egress
 
@@ -49,13 +50,13 @@ func (c *Client) OnChange(changed func(client.ObjectKey)) {
 	c.changed = changed
 }
 
-// Fate says what is known of a call after it was tried.
-type Fate int
+// DeliveryStatus says what is known of a call after it was tried.
+type DeliveryStatus int
 
-// The values of Fate. The zero value claims the least.
+// The values of DeliveryStatus. The zero value claims the least.
 const (
 	// Lost is a call that may have acted, and whose answer never came.
-	Lost Fate = iota
+	Lost DeliveryStatus = iota
 	// NotSent is a call that cannot have reached the tool.
 	NotSent
 	// Failed is a call that the tool or its server answered with an error.
@@ -64,52 +65,85 @@ const (
 	Succeeded
 )
 
-func (f Fate) String() string { return [...]string{"Lost", "NotSent", "Failed", "Succeeded"}[f] }
+func (s DeliveryStatus) String() string {
+	return [...]string{"Lost", "NotSent", "Failed", "Succeeded"}[s]
+}
 
 // Reply is the end of one try. Text is the result, or else the cause.
 type Reply struct {
-	Fate Fate
-	Text string
+	Status DeliveryStatus
+	// SessionLost is true for a call that was NotSent because the server does not know its Session.
+	SessionLost bool
+	Text        string
 	// MCP is the server's whole answer, for a call that was made to be passed on. With it, a success has no Text.
 	MCP *transcript.MCPResult
 	// structured is what outputSchema describes.
 	structured string
 }
 
-// Prepared is a tool that is ready to be called: its Secrets are read and its session is open.
-type Prepared struct {
+// Options say how a call is made.
+type Options struct {
+	// Session is the caller's own MCP session. It is nil unless NeedsSession says otherwise.
+	Session *Session
+	// Probe first checks that something listens.
+	Probe bool
 	// PassOn asks for the answer as an MCP client is to get it, and not as text.
 	PassOn bool
+}
 
+// sender sends one call, once.
+type sender func(ctx context.Context, args, idempotencyKey string) (Reply, error)
+
+// Prepared is a tool that is ready to be called: its Secrets are read and its session is open.
+type Prepared struct {
+	passOn   bool
 	server   *v1alpha1.ToolServer
 	tool     *v1alpha1.Tool
 	endpoint *egress.Endpoint
-	send     func(ctx context.Context, args, key string) (Reply, error)
+	send     sender
 }
 
-// Prepare does all that can fail before a call, so that a server that is down
-// uses up no approval. With probe, it first checks that something listens.
-func (c *Client) Prepare(ctx context.Context, server *v1alpha1.ToolServer, tool *v1alpha1.Tool, probe bool) (*Prepared, error) {
-	endpoint, err := c.egress.Open(ctx, server.Namespace, server.Spec.Connection)
+// Prepare does all that can fail before a call, so that a server that is down uses up no approval.
+// It returns ErrSessionLost if the server does not know the Session in options.
+func (c *Client) Prepare(ctx context.Context, server *v1alpha1.ToolServer, tool *v1alpha1.Tool, options Options) (*Prepared, error) {
+	prepared := &Prepared{server: server, tool: tool, passOn: options.PassOn}
+	url := urlOf(server, tool.Name)
+	err := c.withEndpoint(ctx, server, url, func(ctx context.Context, endpoint *egress.Endpoint) (err error) {
+		prepared.endpoint = endpoint
+		if options.Probe {
+			if err := c.egress.Probe(ctx, url); err != nil {
+				return err
+			}
+		}
+		switch {
+		case server.Spec.MCP == nil:
+			prepared.send = func(ctx context.Context, args, key string) (Reply, error) { return post(ctx, endpoint, url, args, key) }
+		case options.Session != nil:
+			prepared.send, err = c.link(server, endpoint).prepareIn(ctx, *options.Session, tool.Name)
+		default:
+			prepared.send, err = c.link(server, endpoint).prepare(ctx, tool.Name, perCaller(server))
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
+	return prepared, nil
+}
+
+// withEndpoint reads a server's Secrets and runs requests that are not calls. It puts their failure in words for a person.
+func (c *Client) withEndpoint(ctx context.Context, server *v1alpha1.ToolServer, url string, requests func(context.Context, *egress.Endpoint) error) error {
+	endpoint, err := c.egress.Open(ctx, server.Namespace, server.Spec.Connection)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, min(Timeout(server), listTimeout))
 	defer cancel()
-	p, url := &Prepared{server: server, tool: tool, endpoint: endpoint}, urlOf(server, tool.Name)
-	if probe {
-		if err := c.egress.Probe(ctx, url); err != nil {
-			return nil, unavailable(server, url, endpoint, err)
-		}
+	err = requests(ctx, endpoint)
+	if err == nil || errors.Is(err, ErrSessionLost) {
+		return err
 	}
-	if server.Spec.MCP == nil {
-		p.send = func(ctx context.Context, args, key string) (Reply, error) { return post(ctx, endpoint, url, args, key) }
-		return p, nil
-	}
-	if p.send, err = c.link(server, endpoint).prepare(ctx, tool.Name); err != nil {
-		return nil, unavailable(server, url, endpoint, err)
-	}
-	return p, nil
+	return unavailable(server, url, endpoint, err)
 }
 
 func unavailable(server *v1alpha1.ToolServer, url string, endpoint *egress.Endpoint, err error) error {
@@ -120,7 +154,7 @@ func unavailable(server *v1alpha1.ToolServer, url string, endpoint *egress.Endpo
 	if errors.Is(err, context.DeadlineExceeded) {
 		cause = "it did not answer in time"
 	}
-	return trouble.New("ToolServerUnavailable", "ToolServer %s at %s cannot be used (%s); start it, or fix its URL or headers",
+	return trouble.New(trouble.ToolServerUnavailable, "ToolServer %s at %s cannot be used (%s); start it, or fix its URL or headers",
 		server.Name, url, cause)
 }
 
@@ -129,7 +163,7 @@ func (p *Prepared) Call(ctx context.Context, args, idempotencyKey string) Reply 
 	tracked, connected := egress.Track(ctx)
 	reply, err := p.send(tracked, args, idempotencyKey)
 	if err != nil {
-		reply = Reply{Fate: Lost, Text: p.endpoint.Explain(err)}
+		reply = Reply{Status: Lost, Text: p.endpoint.Explain(err)}
 		switch {
 		case errors.Is(ctx.Err(), context.DeadlineExceeded):
 			reply.Text = fmt.Sprintf("no answer within the timeout of %s", v1alpha1.DurationOf(Timeout(p.server)))
@@ -137,7 +171,7 @@ func (p *Prepared) Call(ctx context.Context, args, idempotencyKey string) Reply 
 			reply.Text = "interrupted: " + context.Cause(ctx).Error()
 		}
 		if !connected() {
-			reply.Fate = NotSent
+			reply.Status = NotSent
 		}
 		return reply
 	}
@@ -145,25 +179,25 @@ func (p *Prepared) Call(ctx context.Context, args, idempotencyKey string) Reply 
 }
 
 func (p *Prepared) check(reply Reply) Reply {
-	if reply.Fate == Succeeded && p.tool.OutputSchema != "" {
+	if reply.Status == Succeeded && p.tool.OutputSchema != "" {
 		if err := validateText(p.tool.OutputSchema, cmp.Or(reply.structured, "null")); err != nil {
-			reply = Reply{Fate: Failed, Text: "The tool ran, but its result does not fit its outputSchema: " + err.Error()}
-		} else if p.PassOn && reply.MCP == nil {
+			reply = Reply{Status: Failed, Text: "The tool ran, but its result does not fit its outputSchema: " + err.Error()}
+		} else if p.passOn && reply.MCP == nil {
 			reply.MCP = transcript.TextResult(reply.Text, false)
 			reply.MCP.StructuredContent, reply.Text = []byte(reply.structured), ""
 		}
 	}
 	if whole := reply.MCP; whole != nil {
-		if p.PassOn && tooLargeToPass(whole) {
+		if p.passOn && tooLargeToPass(whole) {
 			return tooLarge
 		}
-		if !p.PassOn || !fitToPass(whole, p.endpoint) {
+		if !p.passOn || !fitToPass(whole, p.endpoint) {
 			reply.MCP = nil
 		}
-		if reply.MCP == nil || reply.Fate != Succeeded {
+		if reply.MCP == nil || reply.Status != Succeeded {
 			reply.Text = textOf(whole)
 		}
-		if p.PassOn && reply.MCP == nil && reply.Fate == Succeeded && p.tool.OutputSchema != "" {
+		if p.passOn && reply.MCP == nil && reply.Status == Succeeded && p.tool.OutputSchema != "" {
 			reply.Text = "The tool ran, and its result can be given only as text: " + reply.Text
 		}
 	}
@@ -174,7 +208,7 @@ func (p *Prepared) check(reply Reply) Reply {
 	return reply
 }
 
-var tooLarge = Reply{Fate: Failed, Text: "The tool ran, but its result is over the limit of 4 MiB and was dropped. Ask for less at a time."}
+var tooLarge = Reply{Status: Failed, Text: "The tool ran, but its result is over the limit of 4 MiB and was dropped. Ask for less at a time."}
 
 func post(ctx context.Context, endpoint *egress.Endpoint, url, args, key string) (Reply, error) {
 	status, body, err := endpoint.PostJSON(ctx, url, args, http.Header{"Idempotency-Key": {key}}, v1alpha1.MaxResultBytes)
@@ -184,11 +218,11 @@ func post(ctx context.Context, endpoint *egress.Endpoint, url, args, key string)
 	case err != nil:
 		return Reply{}, err
 	case status < http.StatusMultipleChoices:
-		return Reply{Fate: Succeeded, Text: string(body), structured: string(body)}, nil
+		return Reply{Status: Succeeded, Text: string(body), structured: string(body)}, nil
 	case fromProxy(status):
 		return Reply{}, fmt.Errorf("HTTP %d %s", status, http.StatusText(status))
 	}
-	return Reply{Fate: Failed, Text: strings.TrimSpace(fmt.Sprintf("HTTP %d %s: %s", status, http.StatusText(status), body))}, nil
+	return Reply{Status: Failed, Text: strings.TrimSpace(fmt.Sprintf("HTTP %d %s: %s", status, http.StatusText(status), body))}, nil
 }
 
 // fromProxy reports whether a status may come from a proxy that passed the call on and lost the answer.

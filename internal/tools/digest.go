@@ -27,6 +27,12 @@ func Digest(server *v1alpha1.ToolServer, tool *v1alpha1.Tool) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(identity))
 }
 
+// Identity changes when a ToolServer is made again, or gets another URL or other credentials.
+// An MCP session is never carried from one Identity to another.
+func Identity(server *v1alpha1.ToolServer) string {
+	return string(server.UID) + Digest(server, &v1alpha1.Tool{})
+}
+
 // sortKeys keeps a server that lists a schema's keys in another order from counting as another tool.
 func sortKeys(schema string) string {
 	var (

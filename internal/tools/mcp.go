@@ -29,22 +29,27 @@ const (
 	MetaIdempotencyKey = "holdpoint.dev/idempotencyKey"
 )
 
-// link is the MCP session of one version of a ToolServer.
+// link is the manager's own MCP session with one version of a ToolServer.
 type link struct {
 	version  string
 	url      string
 	client   *mcp.Client
 	endpoint atomic.Pointer[egress.Endpoint]
 	lastOK   atomic.Pointer[time.Time]
+	// issuesIDs says whether the server gave its latest session an id. It is nil before the first session.
+	issuesIDs atomic.Pointer[bool]
 	// slot holds the session, or nil, and is empty while someone connects.
 	slot chan *mcp.ClientSession
 }
 
-// link gives a server's link, which from now on uses endpoint's credentials.
+func implementation() *mcp.Implementation {
+	return &mcp.Implementation{Name: "holdpoint", Version: version.String()}
+}
+
+// link returns a server's link, which from now on uses endpoint's credentials.
 func (c *Client) link(server *v1alpha1.ToolServer, endpoint *egress.Endpoint) *link {
 	key := client.ObjectKeyFromObject(server)
-	// A session is never shared between URLs or credentials.
-	identity := string(server.UID) + Digest(server, &v1alpha1.Tool{})
+	identity := Identity(server)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l := c.links[key]
@@ -53,7 +58,7 @@ func (c *Client) link(server *v1alpha1.ToolServer, endpoint *egress.Endpoint) *l
 		changed := c.changed
 		l = &link{version: identity, url: server.Spec.MCP.URL, slot: make(chan *mcp.ClientSession, 1)}
 		l.slot <- nil
-		l.client = mcp.NewClient(&mcp.Implementation{Name: "holdpoint", Version: version.String()}, &mcp.ClientOptions{
+		l.client = mcp.NewClient(implementation(), &mcp.ClientOptions{
 			Capabilities: &mcp.ClientCapabilities{},
 			// The SDK would otherwise send a call again when the server asks for more input.
 			MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
@@ -103,12 +108,35 @@ func (l *link) session(ctx context.Context) (session *mcp.ClientSession, fresh b
 	if session != nil {
 		return session, false, nil
 	}
-	session, err = l.client.Connect(ctx, &mcp.StreamableClientTransport{
-		Endpoint: l.url, HTTPClient: egress.Client(l, maxWireBytes), MaxEventSize: maxWireBytes,
+	session, err = l.client.Connect(ctx, l.transport(sharedSession{l}), nil)
+	if err != nil {
+		return nil, false, err
+	}
+	l.issuesIDs.Store(new(session.ID() != ""))
+	return session, true, nil
+}
+
+func (l *link) transport(next http.RoundTripper) *mcp.StreamableClientTransport {
+	return &mcp.StreamableClientTransport{
+		Endpoint: l.url, HTTPClient: egress.Client(next, maxWireBytes), MaxEventSize: maxWireBytes,
 		// When that stream fails, the SDK fails every call in flight with it.
 		DisableStandaloneSSE: true,
-	}, nil)
-	return session, true, err
+	}
+}
+
+// sharedSession marks the requests of the manager's own session.
+type sharedSession struct{ link *link }
+
+func (s sharedSession) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set(SharedSessionHeader, "true")
+	return s.link.RoundTrip(request)
+}
+
+// answeredLately reports whether the server has just shown that it is up.
+func (l *link) answeredLately() bool {
+	last := l.lastOK.Load()
+	return last != nil && time.Since(*last) <= time.Second
 }
 
 // use runs a request that is safe to repeat, on a new session if the old one has gone stale.
@@ -178,7 +206,8 @@ func entryOf(tool gjson.Result) v1alpha1.Tool {
 	return entry
 }
 
-func (l *link) prepare(ctx context.Context, tool string) (func(ctx context.Context, args, key string) (Reply, error), error) {
+// prepare readies a call in the manager's own session. With perCaller, that session must have no id.
+func (l *link) prepare(ctx context.Context, tool string, perCaller bool) (sender, error) {
 	session, err := l.use(ctx, func(session *mcp.ClientSession, fresh bool) error {
 		if fresh {
 			// The SDK learns from the list which arguments the server also wants as headers.
@@ -186,14 +215,21 @@ func (l *link) prepare(ctx context.Context, tool string) (func(ctx context.Conte
 			return err
 		}
 		// A server forgets its sessions when it restarts. Find out now, and not with the call.
-		if last := l.lastOK.Load(); session.ID() != "" && (last == nil || time.Since(*last) > time.Second) {
+		if session.ID() != "" && !l.answeredLately() {
 			return session.Ping(ctx, nil)
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	if perCaller && session.ID() != "" {
+		l.issuesIDs.Store(new(true))
+		return nil, errors.New("it has just begun to issue MCP session ids")
+	}
 	return func(ctx context.Context, args, key string) (Reply, error) {
 		return l.call(ctx, session, tool, args, key)
-	}, err
+	}, nil
 }
 
 func (l *link) call(ctx context.Context, session *mcp.ClientSession, tool, args, key string) (Reply, error) {
@@ -202,26 +238,31 @@ func (l *link) call(ctx context.Context, session *mcp.ClientSession, tool, args,
 		Name: tool, Arguments: json.RawMessage(args), Meta: mcp.Meta{MetaIdempotencyKey: key},
 	})
 	answer := exchange.observed()
-	if err == nil && answer.Result != nil {
+	if answer.status == http.StatusNotFound && session.ID() != "" {
+		l.drop(session)
+		return Reply{Status: NotSent, Text: "the server had ended the MCP session"}, nil
+	}
+	// The SDK's connection does not outlive most failures. A timeout leaves it usable, and must not end the session.
+	if err != nil && answer.Error == nil && ctx.Err() == nil {
+		l.drop(session)
+	}
+	return l.replyTo(answer, err)
+}
+
+// replyTo reads what came back for a call. err is the failure of its request, if any.
+func (l *link) replyTo(answer observed, err error) (Reply, error) {
+	switch status := answer.status; {
+	case err == nil && answer.Result != nil:
 		l.lastOK.Store(new(time.Now()))
 		return replyOf(answer.Result), nil
-	}
-	status := answer.status
-	if status == http.StatusNotFound && session.ID() != "" {
-		l.drop(session)
-		return Reply{Fate: NotSent, Text: "the server had ended the MCP session"}, nil
-	}
-	if answer.Error != nil && !fromProxy(status) {
-		return Reply{Fate: Failed, MCP: &transcript.MCPResult{Error: (*transcript.MCPError)(answer.Error)}}, nil
-	}
-	if !errors.Is(ctx.Err(), context.Canceled) {
-		l.drop(session)
-	}
-	switch {
+	case answer.Error != nil && !fromProxy(status):
+		return Reply{Status: Failed, MCP: &transcript.MCPResult{Error: (*transcript.MCPError)(answer.Error)}}, nil
 	case answer.overflowed:
 		return tooLarge, nil
 	case status >= http.StatusMultipleChoices && status < http.StatusInternalServerError:
-		return Reply{Fate: Failed, Text: fmt.Sprintf("HTTP %d %s", status, http.StatusText(status))}, nil
+		return Reply{Status: Failed, Text: fmt.Sprintf("HTTP %d %s", status, http.StatusText(status))}, nil
+	case err != nil:
+		return Reply{}, err
 	}
-	return Reply{}, cmp.Or(err, errors.New("its answer is not a tool's result"))
+	return Reply{}, errors.New("its answer is not a tool's result")
 }

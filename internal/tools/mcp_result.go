@@ -18,11 +18,11 @@ import (
 
 func replyOf(result *wireResult) Reply {
 	if result.ResultType == "input_required" {
-		return Reply{Fate: Failed, Text: "The tool asked for more input in the middle of the call, which an approved call cannot give."}
+		return Reply{Status: Failed, Text: "The tool asked for more input in the middle of the call, which an approved call cannot give."}
 	}
-	reply := Reply{Fate: Succeeded, MCP: &result.MCPResult}
+	reply := Reply{Status: Succeeded, MCP: &result.MCPResult}
 	if result.IsError {
-		reply.Fate = Failed
+		reply.Status = Failed
 	}
 	if string(result.StructuredContent) == "null" {
 		result.StructuredContent = nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/egress"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
@@ -38,18 +39,15 @@ type Registry struct {
 
 // List asks a server for its tools. A broken tool is skipped, and costs the others nothing.
 func (c *Client) List(ctx context.Context, server *v1alpha1.ToolServer) (Registry, error) {
-	endpoint, err := c.egress.Open(ctx, server.Namespace, server.Spec.Connection)
+	listed := HTTPTools(server)
+	err := c.withEndpoint(ctx, server, urlOf(server, ""), func(ctx context.Context, endpoint *egress.Endpoint) (err error) {
+		if server.Spec.MCP != nil {
+			listed, err = c.link(server, endpoint).list(ctx)
+		}
+		return err
+	})
 	if err != nil {
 		return Registry{}, err
-	}
-	if server.Spec.MCP == nil {
-		return sift(HTTPTools(server))
-	}
-	ctx, cancel := context.WithTimeout(ctx, min(Timeout(server), listTimeout))
-	defer cancel()
-	listed, err := c.link(server, endpoint).list(ctx)
-	if err != nil {
-		return Registry{}, unavailable(server, server.Spec.MCP.URL, endpoint, err)
 	}
 	return sift(listed)
 }

@@ -8,18 +8,23 @@ import (
 	"time"
 )
 
-// CallInFlight is the reason for a call whose result is still to come from elsewhere.
-const CallInFlight = "CallInFlight"
+// Reasons that callers tell apart.
+const (
+	// CallInFlight is for a call whose result is still to come from another manager.
+	CallInFlight = "CallInFlight"
+	// ToolServerUnavailable is for a server that cannot be reached, or does not answer.
+	ToolServerUnavailable = "ToolServerUnavailable"
+)
 
 // Error says what is wrong in words that a user can act on.
 type Error struct {
 	// Reason is a condition's reason, such as ModelUnavailable.
 	Reason  string
 	Message string
-	// NotBefore is the least time to wait, when the other side has named one.
-	NotBefore time.Duration
-	// NotAfter is the most, when something falls due then.
-	NotAfter time.Duration
+	// RetryAfter is the shortest wait before the next try. It is set when the other side has named one.
+	RetryAfter time.Duration
+	// RetryWithin is the longest wait before the next try. It is set when a deadline falls sooner than the back-off.
+	RetryWithin time.Duration
 	// Costly is true when each try may be billed, and is unlikely to go better.
 	Costly bool
 }

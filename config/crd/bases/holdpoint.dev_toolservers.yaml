@@ -164,6 +164,16 @@ spec:
                 description: mcp is an MCP server that speaks streamable HTTP. Set
                   either mcp or http.
                 properties:
+                  session:
+                    description: |-
+                      session says who shares an MCP session, on a server that issues session
+                      ids. With PerCaller, the default, each AgentSession, each other run, and each
+                      outside caller and requester has its own. With Shared, all share one; set
+                      that only if the server keeps no state between calls.
+                    enum:
+                    - PerCaller
+                    - Shared
+                    type: string
                   url:
                     description: |-
                       url of the MCP endpoint, such as http://shop:8080/mcp. Put a stdio server

@@ -75,7 +75,7 @@ func (a api) explain(method string, err error) error {
 		return nil
 	}
 	if limited, ok := errors.AsType[*slack.RateLimitedError](err); ok {
-		return &trouble.Error{Reason: channel.RateLimited, Message: "Slack asks us to slow down", NotBefore: max(limited.RetryAfter, time.Second)}
+		return &trouble.Error{Reason: channel.RateLimited, Message: "Slack asks us to slow down", RetryAfter: max(limited.RetryAfter, time.Second)}
 	}
 	said := fmt.Sprintf("Slack's %s failed (%s); %s", method, a.endpoint.Explain(err), cures[err.Error()])
 	return trouble.New("ChannelUnavailable", "%s", strings.TrimSuffix(said, "; "))

@@ -157,12 +157,12 @@ func (c *chat) post(ctx context.Context, header http.Header, body string) error 
 		return nil
 	}
 	problem := trouble.New("ChannelUnavailable", "the webhook of channel %s answered HTTP %d", c.Channel.Name, response.StatusCode)
-	problem.NotBefore = egress.RetryAfter(response.Header)
+	problem.RetryAfter = egress.RetryAfter(response.Header)
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
 		problem.Reason = channel.RateLimited
 	case http.StatusGone: // it asks us to stop
-		problem.NotBefore = time.Hour
+		problem.RetryAfter = time.Hour
 	}
 	return problem
 }

@@ -84,8 +84,8 @@ func (g *Gateway) Await(ctx context.Context, request v1alpha1.Request, ticket st
 				return result, err
 			}
 		}
-		if problem, isTrouble := errors.AsType[*trouble.Error](err); isTrouble && problem.NotAfter > 0 {
-			retry = time.After(problem.NotAfter) // another replica has the claim, and its outcome will signal
+		if problem, isTrouble := errors.AsType[*trouble.Error](err); isTrouble && problem.RetryWithin > 0 {
+			retry = time.After(problem.RetryWithin) // another replica has the claim, and its outcome will signal
 		} else if err != nil {
 			if retry = time.After(pause); isTrouble {
 				progress.Trouble, retry = err, time.After(max(pause, time.Second))
