@@ -66,6 +66,8 @@ linters:
           files:
           - "**/internal/actions/*.go"
           - "**/internal/journal/*.go"
+          - "**/internal/store/*.go"
+          - "**/internal/mcpsession/*.go"
           - "**/internal/model/*.go"
           - "**/internal/tools/*.go"
           - "**/internal/authz/*.go"
@@ -96,6 +98,8 @@ linters:
           - github.com/holdpoint/holdpoint/internal/version$
           - github.com/holdpoint/holdpoint/internal/actions$
           - github.com/holdpoint/holdpoint/internal/journal$
+          - github.com/holdpoint/holdpoint/internal/store$
+          - github.com/holdpoint/holdpoint/internal/mcpsession$
           - github.com/holdpoint/holdpoint/internal/model$
           - github.com/holdpoint/holdpoint/internal/tools$
           - github.com/holdpoint/holdpoint/internal/authz$
@@ -118,6 +122,7 @@ linters:
         work:
           files:
           - "**/internal/gate/*.go"
+          - "**/internal/callers/*.go"
           - "**/internal/agent/*.go"
           - "!$test"
           list-mode: lax
@@ -132,6 +137,8 @@ linters:
           - github.com/holdpoint/holdpoint/internal/version$
           - github.com/holdpoint/holdpoint/internal/actions$
           - github.com/holdpoint/holdpoint/internal/journal$
+          - github.com/holdpoint/holdpoint/internal/store$
+          - github.com/holdpoint/holdpoint/internal/mcpsession$
           - github.com/holdpoint/holdpoint/internal/model$
           - github.com/holdpoint/holdpoint/internal/tools$
           - github.com/holdpoint/holdpoint/internal/authz$
@@ -163,11 +170,13 @@ linters:
           list-mode: lax
           deny:
           - {pkg: github.com/holdpoint/holdpoint/internal/gate, desc: "a route acts only through access, which checks RBAC"}
+          - {pkg: github.com/holdpoint/holdpoint/internal/callers, desc: "a route acts only through access, which checks RBAC"}
           - {pkg: github.com/holdpoint/holdpoint/internal/kube, desc: "a route acts only through access, which checks RBAC"}
     forbidigo:
       analyze-types: true
       forbid:
       - {pattern: '^tools\.Client\.Prepare$', msg: only the gate calls a tool}
+      - {pattern: '^gate\.Prepared\.Start$', msg: only the gate starts a call}
       - {pattern: '^time\.(Now|Since|Until)$', msg: a pure package has no clock}
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]

@@ -99,9 +99,16 @@ func (r *review) checkDecidable(ctx context.Context, spec *v1alpha1.RequestSpec)
 	if spec.RunRef != nil && spec.RunRef.Name == "" {
 		return decision.Refuse(decision.Malformed, "spec.runRef.name is missing; give the run's name and uid, or leave runRef out")
 	}
-	ended, err := actions.RunEnded(ctx, r.Live, r.Namespace, spec.RunRef)
+	run, ended, err := actions.LiveRun(ctx, r.APIReader, r.Namespace, spec.RunRef)
+	if err != nil {
+		return err
+	}
+	// A run's pending requests count toward its limit, and can suspend its pod.
+	if run != nil && !r.byManager() && run.Spec.CreatedBy != r.caller.Username && run.Spec.Requester.Username != r.caller.Username {
+		return decision.Refuse(decision.Forbidden, "run %s is not %s's; name a run that you started, or leave spec.runRef out", run.Name, r.caller.Username)
+	}
 	if ended != "" {
 		return decision.Refuse(decision.TooLate, "its run %s, so nobody can be asked", ended)
 	}
-	return err
+	return nil
 }

@@ -64,7 +64,7 @@ func (r *review) joinSession(ctx context.Context, run *v1alpha1.AgentRun) error 
 		return nil
 	}
 	var session v1alpha1.AgentSession
-	switch err := r.Live.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: cmp.Or(ref.Name, "-")}, &session); {
+	switch err := r.APIReader.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: cmp.Or(ref.Name, "-")}, &session); {
 	case apierrors.IsNotFound(err):
 		return decision.Refuse(decision.Malformed, "there is no AgentSession %q in namespace %s; create it first", ref.Name, r.Namespace)
 	case err != nil:

@@ -117,7 +117,7 @@ func (r *review) gather(ctx context.Context, stored v1alpha1.Request, proxy v1al
 		})
 	}
 	checks.Go(func() (err error) {
-		facts.RunEnded, err = actions.RunEnded(ctx, r.Live, r.Namespace, stored.RequestSpec().RunRef)
+		facts.RunEnded, err = actions.RunEnded(ctx, r.APIReader, r.Namespace, stored.RequestSpec().RunRef)
 		return err
 	})
 	err := checks.Wait()

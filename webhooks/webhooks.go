@@ -39,9 +39,9 @@ const reviewTimeout = 10 * time.Second
 
 // Admitter admits writes to Holdpoint's kinds.
 type Admitter struct {
-	// Client sends access reviews, and Live reads without a cache.
-	Client client.Writer
-	Live   client.Reader
+	// Client sends access reviews, and APIReader reads without a cache.
+	Client    client.Writer
+	APIReader client.Reader
 	// Manager is our own username.
 	Manager string
 	// OwnNamespace holds the Secrets of channels.

@@ -289,6 +289,9 @@ func (r *AgentRun) Ended() string {
 	return ""
 }
 
+// AnnotationHookCancelled is on a workload's run that the manager has stopped for its hook, and holds the hook's reason.
+const AnnotationHookCancelled = "holdpoint.dev/hook-cancelled"
+
 // The reasons of a run's Finished condition while all goes well.
 const (
 	ReasonRunning = "Running"

@@ -65,7 +65,6 @@ rules:
   - events
   verbs:
   - create
-  - get
 - apiGroups:
   - holdpoint.dev
   resources:

@@ -6,15 +6,18 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/display"
 )
 
 // Start creates a run. With no name, it gets one made from its agent's.
@@ -57,6 +60,17 @@ func Stop(ctx context.Context, c client.Writer, run *v1alpha1.AgentRun) error {
 	return c.Patch(ctx, run, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"stop":true}}`)))
 }
 
+// StopForHook ends a workload's run because the hook has cancelled one of its calls. The run's status then gives the message.
+func StopForHook(ctx context.Context, c client.Writer, run *v1alpha1.AgentRun, message string) error {
+	quoted, _ := json.Marshal(display.Summary(message, v1alpha1.MaxMessageLength)) // a string always encodes
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%s}},"spec":{"stop":true}}`, run.UID, v1alpha1.AnnotationHookCancelled, quoted)
+	err := c.Patch(ctx, run.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
+	if apierrors.IsInvalid(err) || apierrors.IsConflict(err) { // another run has taken the name
+		return nil
+	}
+	return client.IgnoreNotFound(err)
+}
+
 // GetRun reads the very run that ref names. It gives nil if that is not there.
 func GetRun(ctx context.Context, reader client.Reader, namespace string, ref v1alpha1.RunRef) (*v1alpha1.AgentRun, error) {
 	run := &v1alpha1.AgentRun{}
@@ -65,6 +79,9 @@ func GetRun(ctx context.Context, reader client.Reader, namespace string, ref v1a
 	}
 	return run, nil
 }
+
+// RunDeleted is what RunEnded says of a run that no longer exists.
+const RunDeleted = "was deleted"
 
 // RunEnded reads a run, and those above it, and says why it can start nothing
 // more, as in "was stopped". It is empty for a live run, and for no run at all.
@@ -82,7 +99,7 @@ func LiveRun(ctx context.Context, reader client.Reader, namespace string, ref *v
 	case err != nil:
 		return nil, "", err
 	case run == nil:
-		return nil, "was deleted", nil
+		return nil, RunDeleted, nil
 	case run.Ended() != "":
 		return run, run.Ended(), nil
 	}
@@ -104,10 +121,13 @@ func GetRequest(ctx context.Context, reader client.Reader, namespace string, ref
 	return request, nil
 }
 
-// RequestsOf lists a run's approvals and questions, oldest first.
+// RequestsOf lists a run's approvals and questions, oldest first. It leaves out
+// restored requests, since admission has not checked whose run they name.
 func RequestsOf(ctx context.Context, reader client.Reader, run *v1alpha1.AgentRun) ([]v1alpha1.Request, error) {
 	requests, err := ListRequests(ctx, reader, client.InNamespace(run.Namespace), client.MatchingFields{v1alpha1.FieldRunName: run.Name})
-	requests = slices.DeleteFunc(requests, func(request v1alpha1.Request) bool { return request.RequestSpec().RunRef.UID != run.UID })
+	requests = slices.DeleteFunc(requests, func(request v1alpha1.Request) bool {
+		return request.RequestSpec().RunRef.UID != run.UID || request.RequestSpec().Restored
+	})
 	slices.SortFunc(requests, func(a, b v1alpha1.Request) int {
 		return cmp.Or(a.RequestSpec().RequestedAt.Compare(b.RequestSpec().RequestedAt.Time), cmp.Compare(a.GetName(), b.GetName()))
 	})

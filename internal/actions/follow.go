@@ -17,6 +17,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/kube"
 	"github.com/holdpoint/holdpoint/internal/live"
+	"github.com/holdpoint/holdpoint/internal/store"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -25,7 +26,8 @@ var ErrDeleted = errors.New("was deleted")
 
 // Reader reads one run again and again, fetching only what can have changed.
 type Reader struct {
-	client   client.Client
+	client   client.Reader
+	log      store.Log
 	run      *v1alpha1.AgentRun
 	journal  *journal.Journal
 	requests map[types.UID]v1alpha1.Request
@@ -34,9 +36,9 @@ type Reader struct {
 	told     map[types.UID]transcript.Snapshot
 }
 
-// NewReader gives a Reader for a run. The client must not cache RunJournals.
-func NewReader(c client.Client, run *v1alpha1.AgentRun) *Reader {
-	return &Reader{client: c, run: run, journal: journal.New(c, run), requests: map[types.UID]v1alpha1.Request{},
+// NewReader returns a Reader for a run.
+func NewReader(c client.Reader, log store.Log, run *v1alpha1.AgentRun) *Reader {
+	return &Reader{client: c, log: log, run: run, journal: journal.New(log, run), requests: map[types.UID]v1alpha1.Request{},
 		children: map[types.UID]*Reader{}, told: map[types.UID]transcript.Snapshot{}}
 }
 
@@ -85,7 +87,7 @@ func (r *Reader) readChild(ctx context.Context, ref v1alpha1.RunRef) error {
 		return nil
 	}
 	if r.children[ref.UID] == nil {
-		r.children[ref.UID] = NewReader(r.client, &v1alpha1.AgentRun{ObjectMeta: metav1.ObjectMeta{Namespace: r.run.Namespace, Name: ref.Name, UID: ref.UID}})
+		r.children[ref.UID] = NewReader(r.client, r.log, &v1alpha1.AgentRun{ObjectMeta: metav1.ObjectMeta{Namespace: r.run.Namespace, Name: ref.Name, UID: ref.UID}})
 		r.children[ref.UID].requests = r.requests
 	}
 	snapshot, err := r.children[ref.UID].Read(ctx)

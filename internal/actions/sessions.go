@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/journal"
+	"github.com/holdpoint/holdpoint/internal/store"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -57,35 +58,45 @@ func SessionRuns(ctx context.Context, reader client.Reader, namespace, name stri
 	return runs, err
 }
 
-// History gives the conversation before a run's prompt: what its client brought,
-// or else the finished runs before it in its session.
-func History(ctx context.Context, c client.Client, run *v1alpha1.AgentRun) ([]v1alpha1.Message, error) {
+// History is what came before a run's prompt.
+type History struct {
+	Messages []v1alpha1.Message
+	// UnknownCalls are the fingerprints of earlier calls whose outcome is unknown.
+	UnknownCalls []string
+}
+
+// ReadHistory returns the messages that a run's client brought, or else the runs before it in its session.
+func ReadHistory(ctx context.Context, reader client.Reader, log store.Log, run *v1alpha1.AgentRun) (History, error) {
 	ref := run.Spec.SessionRef
 	if ref == nil || run.Spec.Restored { // admission has not checked whose session a restored run names
-		return transcript.Tidy(run.Spec.History), nil
+		return History{Messages: transcript.Tidy(run.Spec.History)}, nil
 	}
-	runs, err := SessionRuns(ctx, c, run.Namespace, ref.Name, ref.UID)
+	runs, err := SessionRuns(ctx, reader, run.Namespace, ref.Name, ref.UID)
 	if err != nil {
-		return nil, err
+		return History{}, err
 	}
 	if i := slices.IndexFunc(runs, func(other *v1alpha1.AgentRun) bool { return other.UID == run.UID }); i >= 0 {
 		runs = runs[:i]
 	}
 	var readers errgroup.Group
 	readers.SetLimit(8)
-	parts := make([][]v1alpha1.Message, len(runs))
+	conversations := make([]*transcript.Conversation, len(runs))
 	for i, earlier := range runs {
 		readers.Go(func() error {
-			j := journal.New(c, earlier)
-			if err := j.CatchUp(ctx, earlier.Status.Segments); err != nil && !errors.Is(err, journal.ErrDamaged) {
+			j := journal.New(log, earlier)
+			conversations[i] = &j.Conversation
+			if err := j.CatchUp(ctx, earlier.Status.Segments); !errors.Is(err, journal.ErrDamaged) {
 				return err
 			}
-			parts[i] = j.Messages(earlier.Spec.Input)
 			return nil
 		})
 	}
 	if err := readers.Wait(); err != nil {
-		return nil, err
+		return History{}, err
 	}
-	return transcript.Tidy(slices.Concat(parts...)), nil
+	var messages []v1alpha1.Message
+	for i, earlier := range runs {
+		messages = append(messages, conversations[i].Messages(earlier.Spec.Input)...)
+	}
+	return History{Messages: transcript.Tidy(messages), UnknownCalls: transcript.UnknownCalls(conversations)}, nil
 }

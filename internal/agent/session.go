@@ -2,46 +2,49 @@ package agent
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 )
 
-// aheadInSession gives a run of the same session that must end before this one starts, or nil.
-func (p *pass) aheadInSession(ctx context.Context) (*v1alpha1.AgentRun, error) {
-	ref := p.run.Spec.SessionRef
-	if ref == nil || p.started() {
-		return nil, nil //nolint:nilnil // none is ahead
+// runAheadInSession returns a run of the same session that must end before this run starts, or nil.
+func (r *activeRun) runAheadInSession(ctx context.Context) (*v1alpha1.AgentRun, error) {
+	session := r.run.Spec.SessionRef
+	if session == nil || r.started() {
+		return nil, nil //nolint:nilnil // no run is ahead
 	}
-	runs, err := actions.SessionRuns(ctx, p.Gate.Client, p.run.Namespace, ref.Name, ref.UID)
+	runs, err := actions.SessionRuns(ctx, r.Client, r.run.Namespace, session.Name, session.UID)
+	if err != nil {
+		return nil, fmt.Errorf("listing the runs of session %s: %w", session.Name, err)
+	}
 	runs = slices.DeleteFunc(runs, func(run *v1alpha1.AgentRun) bool { return run.Status.Phase.Finished() })
-	if err != nil || len(runs) == 0 {
-		return nil, err
+	if len(runs) == 0 {
+		return nil, nil //nolint:nilnil // no run is ahead
 	}
-	// The oldest goes next. But one that was stored a moment late must not start beside a younger one that has.
-	holder, _ := p.turns.LoadOrStore(ref.UID, runs[0].UID)
+	// The oldest run goes next. But an older run that reaches the cache late must not start beside a younger run that has started.
+	chosenEarlier, _ := r.sessionTurns.LoadOrStore(session.UID, runs[0].UID)
 	i := slices.IndexFunc(runs, func(run *v1alpha1.AgentRun) bool { return run.Status.Segments > 0 || run.Status.Job != nil })
 	if i < 0 {
-		i = max(0, slices.IndexFunc(runs, func(run *v1alpha1.AgentRun) bool { return run.UID == holder }))
+		i = max(0, slices.IndexFunc(runs, func(run *v1alpha1.AgentRun) bool { return run.UID == chosenEarlier }))
 	}
-	if p.turns.Store(ref.UID, runs[i].UID); runs[i].UID == p.run.UID {
-		return nil, nil //nolint:nilnil // none is ahead
+	next := runs[i]
+	r.sessionTurns.Store(session.UID, next.UID)
+	if next.UID == r.run.UID {
+		return nil, nil //nolint:nilnil // no run is ahead
 	}
-	return runs[i], nil
+	return next, nil
 }
 
-func (p *pass) reportQueued(ctx context.Context, ahead *v1alpha1.AgentRun) error {
-	if ahead == nil {
-		return nil
-	}
-	return p.report(ctx, state{phase: v1alpha1.RunPending, reason: v1alpha1.ReasonQueued,
+func (r *activeRun) reportQueued(ctx context.Context, ahead *v1alpha1.AgentRun) error {
+	return r.report(ctx, statusUpdate{phase: v1alpha1.RunPending, reason: v1alpha1.ReasonQueued,
 		message: "queued behind run " + ahead.Name + " of its session; a message decides nothing, " +
 			"so if that run waits for a person, decide in the console or with `holdpoint approve`"})
 }
 
-func (p *pass) leaveSession() {
-	if ref := p.run.Spec.SessionRef; ref != nil {
-		p.turns.CompareAndDelete(ref.UID, p.run.UID)
+func (r *activeRun) leaveSession() {
+	if session := r.run.Spec.SessionRef; session != nil {
+		r.sessionTurns.CompareAndDelete(session.UID, r.run.UID)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
@@ -16,10 +17,13 @@ import (
 // lasting is how long work goes on before it is worth a write to say Running.
 const lasting = time.Second
 
-const reasonDamaged = "JournalDamaged"
+const (
+	reasonDamaged       = "JournalDamaged"
+	reasonHookCancelled = "HookCancelled"
+)
 
-// state is where a run stands.
-type state struct {
+// statusUpdate is the next status of a run. A step sets the first four fields, and addDetails fills in the rest.
+type statusUpdate struct {
 	phase           v1alpha1.RunPhase
 	reason, message string
 	output          string
@@ -29,93 +33,137 @@ type state struct {
 	asked              []v1alpha1.AskedCall
 	segments, messages int32
 	usage              transcript.Usage
-	unknown            []string
+	// unknown describes each call whose outcome is unknown.
+	unknown []string
 }
 
-func (p *pass) troubled(problem *trouble.Error) state {
-	s := state{phase: v1alpha1.RunRunning, reason: problem.Reason, message: problem.Message}
-	if !p.started() {
-		s.phase = v1alpha1.RunPending
-	}
-	return s
+func (u *statusUpdate) setRunning(reason, message string) {
+	u.phase = v1alpha1.RunRunning
+	u.reason = reason
+	u.message = message
 }
 
-func (p *pass) finish(ctx context.Context, phase v1alpha1.RunPhase, reason, message string) error {
-	if reason != reasonDamaged {
-		if err := p.abandonClaims(ctx); err != nil && !apierrors.IsForbidden(err) {
-			return err
-		}
-	}
-	return p.report(ctx, state{phase: phase, reason: reason, message: message})
-}
-
-func (p *pass) report(ctx context.Context, s state) error {
-	if s.phase.Finished() || s.phase == v1alpha1.RunSuspended {
-		if err := p.halt(ctx); err != nil {
-			return err
-		}
-	}
-	if err := p.complete(ctx, &s); err != nil {
-		return err
-	}
-	return p.status.write(ctx, s)
-}
-
-// complete adds to a state what the journal and the requests say.
-func (p *pass) complete(ctx context.Context, s *state) (err error) {
-	s.asked, s.segments = p.asked, max(p.journal.Segments(), p.run.Status.Segments)
-	s.messages, s.usage = p.journal.CountMessages(), p.journal.Usage()
-	for _, step := range p.journal.Steps() {
-		if step.Result != nil && step.Result.Outcome == transcript.Unknown {
-			s.unknown = append(s.unknown, step.Tool+": "+step.Result.Text)
-		}
-	}
-	if s.job = p.jobRef; s.job != nil {
-		return p.addJobsRequests(ctx, s)
-	} else if s.phase.Finished() {
-		return nil
-	}
-	if s.pending, err = p.pending(ctx); err != nil {
-		return err
-	}
-	child, err := p.child(ctx)
-	if child != nil {
-		return p.standAs(ctx, child, s)
-	}
-	if s.phase == v1alpha1.RunWaiting {
-		// A run that says Waiting is left alone until one of waitingFor changes, so that must be what holds it up.
-		if len(s.pending) > 0 && s.pending[0] == p.requests[p.journal.Open()[0].Position] {
-			s.reason, s.message = "Waiting", waitingMessage(s.pending)
-		} else {
-			s.phase, s.reason, s.message = v1alpha1.RunRunning, v1alpha1.ReasonRunning, "going on"
-		}
-	}
-	return err
-}
-
-func waitingMessage(pending []v1alpha1.Request) string {
-	spec, verb := pending[0].RequestSpec(), "decide"
-	if pending[0].Ref().Kind == v1alpha1.KindToolQuestion {
+// setWaiting says whom the first pending request waits for.
+func (u *statusUpdate) setWaiting() {
+	first, verb := u.pending[0], "decide"
+	if first.Ref().Kind == v1alpha1.KindToolQuestion {
 		verb = "answer"
 	}
-	message := fmt.Sprintf("waiting for %s to %s %s: %s", spec.Deciders, verb, pending[0].GetName(), spec.Title)
-	if more := len(pending) - 1; more > 0 {
-		message += fmt.Sprintf(" (and %d more)", more)
+	u.reason = "Waiting"
+	u.message = fmt.Sprintf("waiting for %s to %s %s: %s", first.RequestSpec().Deciders, verb, first.GetName(), first.RequestSpec().Title)
+	if more := len(u.pending) - 1; more > 0 {
+		u.message += fmt.Sprintf(" (and %d more)", more)
 	}
-	return message
 }
 
-// working says Running if the work that follows lasts. Call done when it ends.
-func (p *pass) working(ctx context.Context, activity string) (done func()) {
+func (r *activeRun) statusOfTrouble(problem *trouble.Error) statusUpdate {
+	update := statusUpdate{phase: v1alpha1.RunRunning, reason: problem.Reason, message: problem.Message}
+	if !r.started() {
+		update.phase = v1alpha1.RunPending
+	}
+	return update
+}
+
+// finish ends a run that may have calls open.
+func (r *activeRun) finish(ctx context.Context, phase v1alpha1.RunPhase, reason, message string) error {
+	if reason != reasonDamaged {
+		// A quota that refuses the journal must not keep the run from ending.
+		if err := r.abandonClaims(ctx); err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+	}
+	return r.report(ctx, statusUpdate{phase: phase, reason: reason, message: message})
+}
+
+// report writes the run's status. A run that has ended or is suspended first loses its pod, if it has a pod.
+func (r *activeRun) report(ctx context.Context, update statusUpdate) error {
+	if update.phase.Finished() || update.phase == v1alpha1.RunSuspended {
+		if err := r.Workloads.Halt(ctx, r.run, r.job); err != nil {
+			return err
+		}
+	}
+	if err := r.addDetails(ctx, &update); err != nil {
+		return err
+	}
+	return r.status.write(ctx, update)
+}
+
+// addDetails adds to an update what the journal and the requests say.
+func (r *activeRun) addDetails(ctx context.Context, update *statusUpdate) (err error) {
+	update.asked = r.asked
+	update.job = r.job
+	update.segments = max(r.journal.Segments(), r.run.Status.Segments)
+	update.messages = r.journal.CountMessages()
+	update.usage = r.journal.Usage()
+	for _, step := range r.journal.Steps() {
+		if step.Result != nil && step.Result.Outcome == transcript.Unknown {
+			update.unknown = append(update.unknown, step.Tool+": "+step.Result.Text)
+		}
+	}
+	if r.job != nil {
+		return r.addWorkloadRequests(ctx, update)
+	}
+	if update.phase.Finished() {
+		return nil
+	}
+	if update.pending, err = r.pendingRequests(ctx); err != nil {
+		return err
+	}
+	child, err := r.awaitedChild(ctx)
+	if err != nil {
+		return fmt.Errorf("reading the sub-agent's run: %w", err)
+	}
+	if child != nil {
+		return r.addChildStatus(ctx, child, update)
+	}
+	if update.phase != v1alpha1.RunWaiting {
+		return nil
+	}
+	// A Waiting run is left alone until a request in waitingFor changes, so the first of those must be what the next call waits for.
+	if len(update.pending) > 0 && update.pending[0] == r.requests[r.journal.Open()[0].Position] {
+		update.setWaiting()
+	} else {
+		update.setRunning(v1alpha1.ReasonRunning, "going on")
+	}
+	return nil
+}
+
+// addWorkloadRequests adds to an update what the run's pod has asked.
+func (r *activeRun) addWorkloadRequests(ctx context.Context, update *statusUpdate) error {
+	requests, err := actions.RequestsOf(ctx, r.Client, r.run)
+	if err != nil {
+		return fmt.Errorf("listing the run's requests: %w", err)
+	}
+	for _, request := range requests {
+		if v1alpha1.IsPending(request) && !update.phase.Finished() && len(update.pending) < v1alpha1.MaxCallsPerTurn {
+			update.pending = append(update.pending, request)
+		}
+		approval, isApproval := request.(*v1alpha1.ToolApproval)
+		if isApproval && approval.Status.Execution != nil && approval.Status.Execution.State == v1alpha1.ExecutionUnknown {
+			update.unknown = append(update.unknown, approval.Spec.Tool+": "+approval.Status.Execution.Message)
+		}
+	}
+	switch {
+	case update.phase != v1alpha1.RunWaiting:
+	case len(update.pending) > 0:
+		update.setWaiting()
+	default:
+		update.setRunning(v1alpha1.ReasonRunning, "going on")
+	}
+	return nil
+}
+
+// reportIfLasting writes the phase Running if the work that follows takes long. Call done when the work ends.
+func (r *activeRun) reportIfLasting(ctx context.Context, activity string) (done func()) {
 	delay := lasting
-	if p.status.run.Status.Phase != v1alpha1.RunRunning {
-		delay = max(lasting/10, lasting-time.Since(p.status.since))
+	if r.status.run.Status.Phase != v1alpha1.RunRunning {
+		delay = max(lasting/10, lasting-time.Since(r.status.createdAt))
 	}
 	var writing sync.WaitGroup
 	writing.Add(1)
 	timer := time.AfterFunc(delay, func() {
 		defer writing.Done()
-		_ = p.status.sayRunning(ctx, activity) // the next write says more, and reports its failure
+		_ = r.status.writeRunning(ctx, activity) // the next write says more, and reports its own failure
 	})
 	return func() {
 		if timer.Stop() {

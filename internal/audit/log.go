@@ -112,13 +112,13 @@ var eventReasons = map[string]string{
 // Event adds to what `kubectl describe` shows of a subject.
 func (l *Log) Event(subject Subject, warning bool, reason, note string) {
 	select {
-	case l.events <- NewEvent(subject, warning, reason, note):
+	case l.events <- newEvent(subject, warning, reason, note):
 	default:
 	}
 }
 
-// NewEvent makes an Event and does not send it.
-func NewEvent(subject Subject, warning bool, reason, note string) *eventsv1.Event {
+// newEvent makes an Event and does not send it.
+func newEvent(subject Subject, warning bool, reason, note string) *eventsv1.Event {
 	note = display.Summary(note, longestNoteBytes)
 	if len(note) > longestNoteBytes {
 		note = display.Clip(note, longestNoteBytes/4)

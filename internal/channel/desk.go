@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -21,11 +21,11 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
-	"github.com/holdpoint/holdpoint/internal/audit"
 	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/display"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/server/access"
+	"github.com/holdpoint/holdpoint/internal/store"
 )
 
 // Desk turns a chat's replies into decisions. Its errors are for access.Classify, in words for the sender.
@@ -34,6 +34,7 @@ type Desk struct {
 	// Client reads from the cache, and Live from the API server.
 	Client client.Client
 	Live   client.Reader
+	Store  store.Log
 	// Namespace is the manager's.
 	Namespace string
 
@@ -135,23 +136,25 @@ func (l *Line) Awaiting(ctx context.Context, sender Sender) []v1alpha1.Request {
 // ErrReplayed is for a reply whose id has been seen.
 var ErrReplayed = access.Refuse(http.StatusConflict, "this event has been received before; give each its own id")
 
-// Once does work unless any replica has seen a reply's id. It is remembered as an Event, which outlasts the
-// five minutes that a signature is good for and then goes by itself. After a failure of ours the id can be used again.
+// Once does work unless any replica has seen a reply's id. The id is remembered for longer than the five
+// minutes for which a signature is valid. After a failure of the manager's, the id can be used again.
 func (l *Line) Once(ctx context.Context, id string, work func() error) error {
-	key := client.ObjectKey{Namespace: l.Namespace, Name: fmt.Sprintf("reply.%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q", l.Channel.Name, id)))}
-	if err := l.Live.Get(ctx, key, &eventsv1.Event{}); !apierrors.IsNotFound(err) {
-		return cmp.Or(err, ErrReplayed)
-	}
-	err := work()
-	if err != nil && access.Classify(err).Status >= http.StatusInternalServerError {
+	marker := store.Marker(l.Namespace, fmt.Sprintf("reply-%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q", l.Channel.Name, id))))
+	seenAt, err := store.MarkedAt(ctx, l.Store, marker)
+	if err != nil {
 		return err
 	}
-	subject := audit.SubjectOf(v1alpha1.KindApprovalChannel, l.Channel)
-	subject.Namespace = l.Namespace
-	event := audit.NewEvent(subject, false, "ReplyReceived", "a reply came through channel "+l.Channel.Name)
-	event.Name = key.Name
-	if failure := l.Client.Create(context.WithoutCancel(ctx), event); client.IgnoreAlreadyExists(failure) != nil {
-		log.FromContext(ctx).Error(failure, "Could not remember a reply's id", "ApprovalChannel", l.Channel.Name)
+	if !seenAt.IsZero() {
+		return ErrReplayed
 	}
-	return err
+	workErr := work()
+	if workErr != nil && access.Classify(workErr).Status >= http.StatusInternalServerError {
+		return workErr
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if err := store.Mark(ctx, l.Store, marker); err != nil {
+		log.FromContext(ctx).Error(err, "Could not remember a reply's id", "ApprovalChannel", l.Channel.Name)
+	}
+	return workErr
 }

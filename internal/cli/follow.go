@@ -11,6 +11,7 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/store"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -34,7 +35,7 @@ type follower struct {
 }
 
 func (a *app) follower(run *v1alpha1.AgentRun, out io.Writer) *follower {
-	return &follower{app: a, out: out, run: run, reader: actions.NewReader(a.client, run),
+	return &follower{app: a, out: out, run: run, reader: actions.NewReader(a.client, &store.Kubernetes{Client: a.client}, run),
 		printed: map[transcript.EventKey]bool{}, prompted: map[types.UID]bool{}}
 }
 

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/agent"
 	"github.com/holdpoint/holdpoint/internal/registry"
 )
@@ -26,12 +27,12 @@ import (
 // each active run, so that no model or tool can hold up another run.
 type runReconciler struct {
 	cache   client.Client
-	live    client.Reader
+	cluster actions.Cluster
 	workers *workers
 }
 
 func setupRuns(ctx context.Context, mgr ctrl.Manager, loop *agent.Loop) error {
-	r := &runReconciler{cache: mgr.GetClient(), live: mgr.GetAPIReader(), workers: newWorkers(loop)}
+	r := &runReconciler{cache: mgr.GetClient(), cluster: loop.Cluster, workers: newWorkers(loop)}
 	// The manager stops what needs no lease first. No call may start while that takes up the time to shut down.
 	context.AfterFunc(ctx, func() { r.workers.drain(errDraining) })
 	if err := mgr.Add(r.workers); err != nil {

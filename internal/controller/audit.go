@@ -19,19 +19,19 @@ import (
 type Auditor struct {
 	Cache cache.Cache
 	Log   *audit.Log
-	// Handover gives the last time that the previous leader is known to have been logging.
-	Handover func() time.Time
+	// LeaderChange returns the last time that the previous leader is known to have been logging.
+	LeaderChange func() time.Time
 }
 
 // Start implements manager.Runnable, and runs only on the leader.
 func (a *Auditor) Start(ctx context.Context) error {
-	handover := a.Handover().Truncate(time.Second)
+	leaderChange := a.LeaderChange().Truncate(time.Second)
 	handler := toolscache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, existed bool) {
 			request := object.(v1alpha1.Request)
 			for _, entry := range audit.Entries(request) {
 				switch {
-				case existed && entry.Time.Before(handover):
+				case existed && entry.Time.Before(leaderChange):
 				case existed && entry.Kind != audit.Decision:
 					a.Log.Record(entry) // the leader that wrote it has most likely sent its Event
 				default:

@@ -4,6 +4,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -19,20 +20,39 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/agent"
-	"github.com/holdpoint/holdpoint/internal/gate"
+	"github.com/holdpoint/holdpoint/internal/callers"
+	"github.com/holdpoint/holdpoint/internal/mcpsession"
+	"github.com/holdpoint/holdpoint/internal/policy"
+	"github.com/holdpoint/holdpoint/internal/tools"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
+// Parts are what the reconcilers drive.
+type Parts struct {
+	Loop     *agent.Loop
+	Callers  *callers.Service
+	Sessions *mcpsession.Closer
+	Tools    *tools.Client
+	Compiler *policy.Compiler
+}
+
 // Setup adds every reconciler to a manager.
-func Setup(ctx context.Context, mgr ctrl.Manager, loop *agent.Loop, relay *gate.Relay) error {
-	if err := errors.Join(index(ctx, mgr.GetFieldIndexer()), loop.Gate.Index(ctx, mgr.GetFieldIndexer())); err != nil {
-		return err
+func Setup(ctx context.Context, mgr ctrl.Manager, parts Parts) error {
+	indexer := mgr.GetFieldIndexer()
+	err := index(ctx, indexer)
+	for name, values := range parts.Callers.Indexes() {
+		err = errors.Join(err, indexer.IndexField(ctx, &v1alpha1.ToolApproval{}, name, values), indexer.IndexField(ctx, &v1alpha1.ToolQuestion{}, name, values))
+	}
+	if err != nil {
+		return fmt.Errorf("indexing the cache: %w", err)
 	}
 	return errors.Join(
-		setupRuns(ctx, mgr, loop),
-		setupRequests(mgr, loop.Gate, relay, &v1alpha1.ToolApproval{}, &v1alpha1.ToolApprovalList{}),
-		setupRequests(mgr, loop.Gate, relay, &v1alpha1.ToolQuestion{}, &v1alpha1.ToolQuestionList{}),
-		setupToolServers(mgr, loop.Gate.Tools, loop.Gate.Rules),
+		setupRuns(ctx, mgr, parts.Loop),
+		setupRequests(mgr, parts.Loop.Gate, &v1alpha1.ToolApproval{}, &v1alpha1.ToolApprovalList{}),
+		setupRequests(mgr, parts.Loop.Gate, &v1alpha1.ToolQuestion{}, &v1alpha1.ToolQuestionList{}),
+		setupExecutions(mgr, parts.Loop, parts.Callers),
+		setupStreams(mgr, parts.Callers, parts.Sessions),
+		setupToolServers(mgr, parts.Tools, parts.Compiler),
 		setupAgents(mgr),
 		setupPolicies(mgr),
 	)

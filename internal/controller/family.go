@@ -69,7 +69,7 @@ func (r *runReconciler) stopWithParent(ctx context.Context, run *v1alpha1.AgentR
 	if run.Ended() != "" {
 		return nil
 	}
-	ended, err := confirmedEnded(ctx, r.cache, r.live, run.Namespace, run.Spec.ParentRef)
+	ended, err := r.cluster.ConfirmRunEnded(ctx, run.Namespace, run.Spec.ParentRef)
 	if ended == "" {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
+	"github.com/holdpoint/holdpoint/internal/callers"
 	"github.com/holdpoint/holdpoint/internal/journal"
 )
 
@@ -26,18 +27,19 @@ var gitOpsMarks = []string{
 // sweeper removes runs and requests some time after nothing more can come of them.
 type sweeper[O client.Object] struct {
 	client    client.Client
+	callers   *callers.Service
 	retention time.Duration
 }
 
-// SetupRetention adds the reconcilers that remove what has been over for longer than retention.
-func SetupRetention(mgr ctrl.Manager, retention time.Duration) error {
-	return errors.Join(sweep(mgr, retention, "runs", &v1alpha1.AgentRun{}),
-		sweep(mgr, retention, "approvals", &v1alpha1.ToolApproval{}), sweep(mgr, retention, "questions", &v1alpha1.ToolQuestion{}))
+// SetupRetention adds the reconcilers that remove what has been over for longer than the service's Retention.
+func SetupRetention(mgr ctrl.Manager, service *callers.Service) error {
+	return errors.Join(sweep(mgr, service, "runs", &v1alpha1.AgentRun{}),
+		sweep(mgr, service, "approvals", &v1alpha1.ToolApproval{}), sweep(mgr, service, "questions", &v1alpha1.ToolQuestion{}))
 }
 
-func sweep[O client.Object](mgr ctrl.Manager, retention time.Duration, name string, kind O) error {
+func sweep[O client.Object](mgr ctrl.Manager, service *callers.Service, name string, kind O) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("retention-" + name).For(kind).WithOptions(concurrently(1)).
-		Complete(reconcile.AsReconciler[O](mgr.GetClient(), &sweeper[O]{mgr.GetClient(), retention}))
+		Complete(reconcile.AsReconciler[O](mgr.GetClient(), &sweeper[O]{mgr.GetClient(), service, service.Retention}))
 }
 
 func (s *sweeper[O]) Reconcile(ctx context.Context, object O) (ctrl.Result, error) {
@@ -56,7 +58,10 @@ func (s *sweeper[O]) Reconcile(ctx context.Context, object O) (ctrl.Result, erro
 	if err := s.client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())}); err != nil {
 		return again(0, client.IgnoreNotFound(err))
 	}
-	return ctrl.Result{}, journal.Delete(ctx, s.client, object)
+	if run, isRun := client.Object(object).(*v1alpha1.AgentRun); isRun {
+		return ctrl.Result{}, s.callers.Store.Delete(ctx, journal.StreamOf(run))
+	}
+	return ctrl.Result{}, s.callers.DeleteFirstRelease(ctx, client.Object(object).(v1alpha1.Request))
 }
 
 // overSince gives when nothing more could come of an object, or zero, and whether a live run still needs it.

@@ -49,7 +49,7 @@ type workers struct {
 type worker struct {
 	uid       types.UID
 	interrupt context.CancelCauseFunc
-	// again is true when something happened during the pass, which it may have missed.
+	// again is true when something happened during Advance, which Advance may have missed.
 	again bool
 }
 
@@ -75,7 +75,7 @@ func (w *workers) Start(ctx context.Context) error {
 	w.mu.Lock()
 	w.drain(errDraining)
 	w.mu.Unlock()
-	w.loop.Passes.Wait()
+	w.loop.InFlight.Wait()
 	return nil
 }
 
@@ -95,13 +95,14 @@ func (w *workers) wake(request reconcile.Request, run *v1alpha1.AgentRun) {
 	stopped, interrupt := context.WithCancelCause(context.Background())
 	current := &worker{uid: run.UID, interrupt: interrupt}
 	if run.Ended() != "" {
-		// This pass records the end, and must not be interrupted by it.
+		// This call of Advance records the end, and must not be interrupted by it.
 		current.interrupt = func(error) {}
 	}
 	w.active[request] = current
-	w.loop.Passes.Go(func() {
+	w.loop.InFlight.Go(func() {
 		defer interrupt(nil)
-		w.done(request, w.advance(stopped, request))
+		recheckAfter, err := w.advance(stopped, request)
+		w.done(request, recheckAfter, err)
 	})
 }
 
@@ -115,20 +116,20 @@ func (w *workers) forget(request reconcile.Request) {
 	w.failures.Forget(request)
 }
 
-func (w *workers) advance(stopped context.Context, request reconcile.Request) (err error) {
+func (w *workers) advance(stopped context.Context, request reconcile.Request) (recheckAfter time.Duration, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	err = w.loop.Advance(agent.Signals{Stopped: stopped, Draining: w.draining}, request.NamespacedName)
+	recheckAfter, err = w.loop.Advance(agent.Signals{Stopped: stopped, Draining: w.draining}, request.NamespacedName)
 	if stopped.Err() != nil || w.draining.Err() != nil {
-		return nil
+		return 0, nil
 	}
-	return err
+	return recheckAfter, err
 }
 
-func (w *workers) done(request reconcile.Request, err error) {
+func (w *workers) done(request reconcile.Request, recheckAfter time.Duration, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.active[request].again {
@@ -137,11 +138,10 @@ func (w *workers) done(request reconcile.Request, err error) {
 	delete(w.active, request)
 
 	problem, isTrouble := errors.AsType[*trouble.Error](err)
-	later, isLater := errors.AsType[agent.Later](err)
 	switch {
-	case err == nil || isLater:
-		if isLater {
-			w.queue.AddAfter(request, later.After)
+	case err == nil:
+		if recheckAfter > 0 {
+			w.queue.AddAfter(request, recheckAfter)
 		}
 		w.troubles.Forget(request)
 		w.failures.Forget(request)

@@ -1,32 +1,27 @@
 // Package gate is the only code that lets a call through to a tool.
 //
-// A call takes six steps, in these files:
+// Every way in (a run, the gateway, the calls API, the tool runner) describes its call as a
+// Call and hands it to Gate.Process. The way in supplies three parts, and the gate never
+// asks which way in it serves:
 //
-//	judge.go     1. check the arguments    2. evaluate policy, and ask if it holds
-//	recheck.go   3. revalidate an approval against today's facts
-//	execute.go   4. claim, by claim.go     5. call
-//	outcome.go   6. store the result, then record the outcome
+//	CallLog    where the call's claim and result are stored
+//	Judge      which rules apply
+//	Executor   what starting the call means: a tool, the caller's own process, or a sub-agent
 //
-// direct.go, local.go, relay.go and delegate.go take other sorts of call through the steps that apply to them.
-//
-// The gate keeps nothing in memory. Pass can be cut short anywhere and called
-// again, by any manager, and takes up from what is stored.
+// To review the gate, read process.go, which has the steps in order, and then
+// revalidate.go and recovery.go. The gate keeps nothing in memory. Process can be cut
+// short anywhere and called again, by any manager, and goes on from what is stored.
 package gate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/audit"
-	"github.com/holdpoint/holdpoint/internal/egress"
 	"github.com/holdpoint/holdpoint/internal/policy"
-	"github.com/holdpoint/holdpoint/internal/tools"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -35,192 +30,173 @@ import (
 
 // Gate lets calls through. It is safe for concurrent use.
 type Gate struct {
-	// Client reads from the cache, and Live from the API server.
-	Client client.Client
-	Live   client.Reader
-	Rules  *policy.Compiler
-	Tools  *tools.Client
-	Egress *egress.Egress
-	Audit  *audit.Log
-	// Manager is our own username. Only requests that it created count.
+	actions.Cluster
+	Audit *audit.Log
+	// Manager is the manager's own username. Only requests that it created count.
 	Manager string
-	// Leading fails once this manager may have lost its lease.
-	Leading func() error
 }
 
-// Call is one request to use a tool.
+// Raised reports whether the gate created a request.
+func (g *Gate) Raised(request v1alpha1.Request) bool {
+	spec := request.RequestSpec()
+	return spec.CreatedBy == g.Manager && !spec.Restored
+}
+
+// Call is one attempt to use a tool.
 type Call struct {
-	Namespace string
-	Agent     string
+	// Agent is the Agent that makes the call, as it is now. The call is in the Agent's namespace.
+	Agent     *v1alpha1.Agent
+	Requester v1alpha1.Identity
+	Context   v1alpha1.Context
+	// Channel takes the place of any channel that the rules or the Agent name.
+	Channel *v1alpha1.ChannelRef
+
+	// Run is the run that the call belongs to, if any. SetRun fills it, and the three fields after it.
 	Run       *v1alpha1.RunRef
 	RunLabels map[string]string
 	Session   *v1alpha1.LocalRef
-	// Ancestors are the runs above a sub-agent's, nearest first.
+	// Ancestors are the runs above a sub-agent's run, nearest first.
 	Ancestors []*v1alpha1.AgentRun
-	Requester v1alpha1.Identity
-	Context   v1alpha1.Context
-	// Channel takes the place of any that the rules or the Agent name.
-	Channel *v1alpha1.ChannelRef
 
-	// Key is unique to this call and the same on every pass. A model has no say in it.
-	Key  string
-	ID   string
-	Tool string
-	// Alias is the name that the caller used for Tool.
+	Invocation
+	// Alias is the name that the caller used for the tool.
 	Alias string
-	Args  string
+	// Key is unique to the attempt, and the same each time that the attempt is processed. A model has no say in it.
+	Key string
+	// ID and Attempt become the spec.callID and spec.attempt of the call's request.
+	ID      string
+	Attempt int32
+	// MadeAt is when the caller first made the attempt.
+	MadeAt time.Time
+	// Note is added to what an approver reads.
+	Note string
 
-	// Asked is the request on record for the call, and Claim the claim on it if it needed none.
-	Asked *v1alpha1.RequestRef
-	Claim *transcript.Claim
-
-	Ledger Ledger
+	Log      CallLog
+	Judge    Judge
+	Executor Executor
 }
 
-// Ledger is the durable memory of the way in that a call came by.
-type Ledger interface {
-	// Precedent gives the result of an identical call that was rejected or ended Unknown.
-	Precedent(fingerprint string) *transcript.Result
-	// Earlier reports whether a request was that of a call before this one.
-	Earlier(request types.UID) bool
-	// Pending counts the caller's open requests, and says how many it may have.
-	Pending() (count, limit int)
-	// SaveClaim fails if anyone else has written since the call was read.
-	SaveClaim(context.Context, transcript.Claim) error
-	SaveResult(context.Context, transcript.Result) error
-}
-
-// passage is one call on one pass through the gate.
-type passage struct {
-	*Gate
-	Call
-	args     policy.Args
-	argsErr  error
-	redactor *audit.Redactor
-	// approval is set once the call is known to have one, and request also for a question.
-	approval *v1alpha1.ToolApproval
-	request  *v1alpha1.RequestRef
-	// letThrough is true once policy or a person has said yes.
-	letThrough bool
-	// direct is true for a person's own call, and local for one that its caller will make.
-	direct, local bool
-	// attemptNumber is set for a call through the gateway, and note says what became of the one before.
-	attemptNumber int32
-	note          string
-	// stableKey takes the place of Key at the tool, for a call that another pod may repeat.
-	stableKey string
-	// called is true once this pass has sent the call, and plainRead if that needed no approval and changes nothing.
-	called, plainRead bool
-}
-
-// ending is the error that ends a call, for good or ill. It becomes the call's result.
-type ending struct {
-	outcome transcript.Outcome
-	text    string
-	mcp     *transcript.MCPResult
-	endsRun bool
-	// byHook is true when the hook, and no rule, is the cause.
-	byHook bool
-}
-
-func (e *ending) Error() string { return e.text }
-
-func end(outcome transcript.Outcome, format string, args ...any) *ending {
-	return &ending{outcome: outcome, text: fmt.Sprintf(format, args...)}
-}
-
-// refuse ends a call that may have been approved, and that will not run.
-func refuse(format string, args ...any) *ending {
-	return end(transcript.Refused, "This call was not run: "+format+".", args...)
-}
-
-// Pass takes a call as far as it can go. With no request and no error, the call
-// has its result in the ledger. With a request, the caller puts that on record
-// as Asked, and passes again once it is resolved. An error is to be retried.
-func (g *Gate) Pass(ctx context.Context, call Call) (v1alpha1.Request, error) {
-	p := g.passage(call)
-	request, err := p.pass(ctx)
-	return request, p.conclude(ctx, err)
-}
-
-// Raise takes a call through steps 1 and 2 only, so that people see all of a
-// turn's requests at once. A call that needs none is left for Pass to judge afresh.
-func (g *Gate) Raise(ctx context.Context, call Call) (v1alpha1.Request, error) {
-	p := g.passage(call)
-	request, _, err := p.judge(ctx)
-	return request, p.conclude(ctx, err)
-}
-
-// Abandon ends a claimed call whose run is over, and whose answer nobody saw.
-func (g *Gate) Abandon(ctx context.Context, call Call) error {
-	p := g.passage(call)
-	p.letThrough = true
-	if call.Claim.Child != nil {
-		return p.conclude(ctx, end(transcript.Cancelled, "The sub-agent was stopped with this run. Calls that it had made by then stand."))
+// SetRun makes the call one of a run's. The run's facts replace any that the caller has given.
+func (c *Call) SetRun(run *v1alpha1.AgentRun, ancestors []*v1alpha1.AgentRun) {
+	c.Run = new(run.Ref())
+	c.RunLabels = run.Labels
+	c.Ancestors = ancestors
+	c.Requester = run.Spec.Requester
+	c.Context = run.Spec.Context
+	c.Channel = run.Spec.Channel
+	if ref := run.Spec.SessionRef; ref != nil {
+		c.Session = &ref.LocalRef
 	}
-	return p.conclude(ctx, unknown("its run ended before an answer was seen"))
 }
 
-func (g *Gate) passage(call Call) *passage {
-	p := &passage{Gate: g, Call: call}
-	p.args, p.argsErr = policy.ParseArgs(call.Args)
-	return p
+// Invocation is a tool's full name with its arguments.
+type Invocation struct {
+	Tool string
+	// ArgsText is the arguments as they came, and Args what was read from that text.
+	ArgsText string
+	Args     policy.Args
+	// ArgsErr says why the arguments could not be read. The gate refuses such a call.
+	ArgsErr error
+	// Fingerprint is the same for calls with the same tool and the same values. It is empty if ArgsErr is set.
+	Fingerprint string
 }
 
-func (p *passage) pass(ctx context.Context) (v1alpha1.Request, error) {
-	switch {
-	case p.Asked != nil:
-		return p.resume(ctx)
-	case p.Claim != nil:
-		return nil, p.execute(ctx, nil)
+// Invoke reads a call's arguments.
+func Invoke(tool, args string) Invocation {
+	invocation := Invocation{Tool: tool, ArgsText: args}
+	invocation.Args, invocation.ArgsErr = policy.ParseArgs(args)
+	if invocation.ArgsErr == nil {
+		invocation.Fingerprint = v1alpha1.CallDigest(tool, invocation.Args.Fingerprint())
 	}
-	request, cleared, err := p.judge(ctx)
-	if cleared == nil {
-		return request, err
-	}
-	return nil, p.execute(ctx, cleared)
+	return invocation
 }
 
-// conclude turns an ending into the call's result.
-func (p *passage) conclude(ctx context.Context, err error) error {
-	ended, ok := errors.AsType[*ending](err)
-	if !ok {
-		return err
-	}
-	// What the tool did is stored even if the run is stopped meanwhile.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-	defer cancel()
-	result := transcript.Result{
-		Outcome: ended.outcome, Text: ended.text, MCP: ended.mcp, EndsRun: ended.endsRun, Request: p.request, Fingerprint: p.fingerprint(),
-	}
-	return p.finish(ctx, result)
+// State says where a call stands when Process returns.
+type State string
+
+// The values of State. The zero value is none of them.
+const (
+	// Pending is a call that has a request. Put the request on record in the call's log, and process the call again once the request is resolved.
+	Pending State = "Pending"
+	// Running is a call that has started and has no result yet.
+	Running State = "Running"
+	// Granted is a call that its caller must now make. An approved call is Granted once.
+	Granted State = "Granted"
+	// Done is a call that has its result.
+	Done State = "Done"
+)
+
+// Result is where a call stands.
+type Result struct {
+	State State
+	// Request is set for Pending.
+	Request v1alpha1.Request
+	// Deadline is set for Running, and is when the claim counts as abandoned. It is zero while a sub-agent works.
+	Deadline time.Time
+	// IdempotencyKey is set for Granted.
+	IdempotencyKey string
+	// Final is set for Done.
+	Final transcript.Result
 }
 
-func (p *passage) fingerprint() string {
-	if p.argsErr != nil {
-		return ""
-	}
-	return v1alpha1.CallDigest(p.Tool, p.args.Fingerprint())
+// CallLog is where one call's claim and result are stored. Each write returns
+// store.ErrConflict if another writer has changed the call since the log was read.
+type CallLog interface {
+	// Record returns what is stored of the call.
+	Record() CallRecord
+	// PriorResult returns how an earlier identical call ended, if it was rejected or its outcome is unknown.
+	PriorResult(fingerprint string) *PriorResult
+	// CameBefore reports whether an approval of the same run was for an earlier call.
+	CameBefore(approval *v1alpha1.ToolApproval) bool
+	// CheckWriter returns an error if this manager may no longer act on the call, as when it has lost its lease.
+	CheckWriter() error
+
+	// RequestName returns the name that the call's request has or will have.
+	RequestName(call *Call) string
+	// PendingRequests counts the caller's requests that wait for a person, and returns how many it may have.
+	PendingRequests(ctx context.Context) (count, limit int, err error)
+	// ReserveRequest returns once the request's name can be found again after a crash.
+	ReserveRequest(ctx context.Context) error
+
+	SaveClaim(ctx context.Context, claim transcript.Claim) error
+	// ReleaseClaim records that a try is over. A log need not store the tries of a call that it holds nothing else of.
+	ReleaseClaim(ctx context.Context, claim transcript.Claim) error
+	// SaveResult stores the result. A log need not store the result of a call that it holds nothing else of.
+	SaveResult(ctx context.Context, result transcript.Result) error
 }
 
-// record writes an audit line for a call that has no request to tell its story.
-func (p *passage) record(kind audit.Kind, result string, rules []string, reason string, withEvent bool) {
-	entry := audit.Entry{
-		Time: time.Now().UTC(), ID: p.Key + "/" + string(kind), Kind: kind, Result: result, Rules: rules, Reason: reason,
-		Namespace: p.Namespace, Agent: p.Agent, Requester: p.Requester.Username,
-		Tool: p.Tool,
-	}
-	if p.Run != nil {
-		entry.Run = p.Run.Name
-	}
-	var subjects []audit.Subject
-	if withEvent {
-		subjects = audit.RunSubject(p.Namespace, p.Run)
-	}
-	// Until the rules are read, nobody knows what they would redact.
-	if p.redactor != nil {
-		entry.Digest = v1alpha1.CallDigest(p.Tool, p.args.Text)
-		entry = p.redactor.Apply(entry)
-	}
-	p.Audit.Record(entry, subjects...)
+// CallRecord is what a CallLog holds of a call. Each field is nil until it is known.
+type CallRecord struct {
+	Request *v1alpha1.RequestRef
+	Claim   *transcript.Claim
+	Result  *transcript.Result
+}
+
+// PriorResult is how an earlier identical call ended.
+type PriorResult struct {
+	// Outcome is Rejected or Unknown.
+	Outcome transcript.Outcome
+	Text    string
+	// IdempotencyKey, if set, lets an idempotent tool be called again under the earlier call's key, with nobody asked.
+	IdempotencyKey string
+}
+
+// Refusal is the error with which a step, a Judge or an Executor ends a call that it will not start. Process turns it into the call's result.
+type Refusal struct {
+	Outcome transcript.Outcome
+	// Text is what the caller is told.
+	Text string
+	// Rules caused the refusal.
+	Rules []string
+	// EndsRun is true when the hook has cancelled the call's run.
+	EndsRun bool
+	// EndedAt is set if the call was over before the gate looked at it.
+	EndedAt time.Time
+}
+
+func (r *Refusal) Error() string { return r.Text }
+
+// Refuse returns the Refusal of a call that may have been approved, and that will not run.
+func Refuse(format string, args ...any) *Refusal {
+	return &Refusal{Outcome: transcript.Refused, Text: "This call was not run: " + fmt.Sprintf(format, args...) + "."}
 }

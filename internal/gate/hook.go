@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -12,8 +13,8 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/audit"
-	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -50,77 +51,84 @@ type hookAnswer struct {
 	RejectMessage string `json:"rejectMessage"`
 }
 
-// askHook gives a verdict of run or requestApproval. Any other, and any failure, ends the call.
-func (p *passage) askHook(ctx context.Context, agent *v1alpha1.Agent, effect v1alpha1.Effect, recheck bool) (hookAnswer, error) {
-	hook := agent.Spec.Hook
+// hookQuery is what the hook is told of a call, beyond the call itself.
+type hookQuery struct {
+	Stage
+	effect v1alpha1.Effect
+	// redact, if set, names the arguments whose values must not reach a log.
+	redact func() []string
+}
+
+// askHook returns a verdict of run or requestApproval. Any other verdict, and any failure of the hook, is a *Refusal.
+func (j *AgentJudge) askHook(ctx context.Context, call *Call, query hookQuery) (hookAnswer, error) {
+	hook := call.Agent.Spec.Hook
 	if hook == nil {
 		return hookAnswer{Verdict: hookRun}, nil
 	}
-	endpoint, err := p.Egress.Open(ctx, p.Namespace, hook.Connection)
-	if err != nil {
-		return hookAnswer{}, err
+	answer, err := j.postToHook(ctx, call.Agent.Namespace, hook, hookCallOf(call, query))
+	if err == nil {
+		err = obeyHook(answer, call, query)
 	}
-	body, err := json.Marshal(p.hookCall(effect, recheck))
+	if refusal, refused := errors.AsType[*Refusal](err); refused {
+		refusal.Rules = []string{policy.SourceHook}
+	}
+	return answer, err
+}
+
+func (j *AgentJudge) postToHook(ctx context.Context, namespace string, hook *v1alpha1.Hook, call hookCall) (answer hookAnswer, err error) {
+	endpoint, err := j.Egress.Open(ctx, namespace, hook.Connection)
 	if err != nil {
-		return hookAnswer{}, err
+		return answer, err
+	}
+	body, err := json.Marshal(call)
+	if err != nil {
+		return answer, fmt.Errorf("encoding the call for its hook: %w", err)
 	}
 	timeout := hook.Timeout.Or(hookTimeout)
 	hookCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	status, reply, err := endpoint.PostJSON(hookCtx, hook.URL, string(body), nil, hookAnswerBytes)
-
-	var (
-		answer hookAnswer
-		ended  *ending
-	)
 	switch {
 	case ctx.Err() != nil:
 		return answer, context.Cause(ctx)
 	case hookCtx.Err() != nil:
-		ended = refuse("the hook did not answer within %s", v1alpha1.DurationOf(timeout))
+		return answer, Refuse("the hook did not answer within %s", v1alpha1.DurationOf(timeout))
 	case err != nil:
-		ended = refuse("the hook failed (%s)", endpoint.Explain(err))
+		return answer, Refuse("the hook failed (%s)", endpoint.Explain(err))
 	case status != http.StatusOK:
-		ended = refuse("the hook answered HTTP %d", status)
+		return answer, Refuse("the hook answered HTTP %d", status)
 	case !jsontext.Value(reply).IsValid() || json.Unmarshal(reply, &answer) != nil:
-		ended = refuse(`the hook's answer is not JSON such as {"verdict":"run"}`)
-	default:
-		answer.Reason, answer.RejectMessage = endpoint.Scrub(answer.Reason), endpoint.Scrub(answer.RejectMessage)
-		if ended = p.obey(answer); ended == nil {
-			return answer, nil
-		}
+		return answer, Refuse(`the hook's answer is not JSON such as {"verdict":"run"}`)
 	}
-	ended.byHook = true
-	return answer, ended
+	answer.Reason = endpoint.Scrub(answer.Reason)
+	answer.RejectMessage = endpoint.Scrub(answer.RejectMessage)
+	return answer, nil
 }
 
-func (p *passage) obey(answer hookAnswer) *ending {
+func obeyHook(answer hookAnswer, call *Call, query hookQuery) error {
 	switch answer.Verdict {
 	case hookRun, hookRequestApproval:
 		return nil
 	case hookSkip:
-		return end(transcript.Skipped, "%s", cmp.Or(answer.Reason, "This call was skipped, and was not run."))
+		return &Refusal{Outcome: transcript.Skipped, Text: cmp.Or(answer.Reason, "This call was skipped, and was not run.")}
 	case hookCancel:
 		// The reason goes to the run's status and Events, and to no model.
-		reason := cmp.Or(p.redactor, &audit.Redactor{}).Scrub(cmp.Or(answer.Reason, "no reason given"))
-		return &ending{outcome: transcript.Cancelled, endsRun: true, text: "the hook stopped the run: " + reason}
+		reason := cmp.Or(answer.Reason, "no reason given")
+		if query.redact != nil {
+			reason = audit.NewRedactor(call.ArgsText, query.redact()).Scrub(reason)
+		}
+		return &Refusal{Outcome: transcript.Cancelled, EndsRun: true, Text: "the hook stopped the run: " + reason}
 	}
-	return refuse("the hook's verdict %q is not run, skip, cancel or requestApproval", display.Clip(answer.Verdict, 40))
+	return Refuse("the hook's verdict %q is not run, skip, cancel or requestApproval", display.Clip(answer.Verdict, 40))
 }
 
-func (p *passage) hookCall(effect v1alpha1.Effect, recheck bool) hookCall {
-	call := hookCall{
-		Tool: p.Tool, Args: json.RawMessage(p.args.Text), Effect: effect, Namespace: p.Namespace, Agent: p.Agent,
-		CallID: p.ID, Key: p.Key, Requester: p.Requester, Context: p.Context, Recheck: recheck,
+func hookCallOf(call *Call, query hookQuery) hookCall {
+	body := hookCall{
+		Tool: call.Tool, Args: json.RawMessage(call.Args.Text), Effect: query.effect, Namespace: call.Agent.Namespace, Agent: call.Agent.Name,
+		CallID: call.ID, Key: call.Key, Requester: call.Requester, Context: call.Context, Recheck: query.Recheck, ApprovedBy: query.ApprovedBy,
 	}
-	if p.attemptNumber > 0 {
-		call.Key = fmt.Sprint(p.ID, "-", p.attemptNumber)
+	if call.Run != nil {
+		body.Run = call.Run.Name
 	}
-	if p.Run != nil {
-		call.Run = p.Run.Name
-	}
-	if p.approval != nil {
-		call.ApprovedBy = decision.Approvers(p.approval.Status.Decisions)
-	}
-	return call
+	return body
 }

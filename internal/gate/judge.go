@@ -1,177 +1,126 @@
 package gate
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"strings"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/audit"
-	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/egress"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/registry"
-	"github.com/holdpoint/holdpoint/internal/tools"
-	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
-// target is a call's tool and rules as they are now.
-type target struct {
-	agent   *v1alpha1.Agent
-	server  *v1alpha1.ToolServer
-	tool    *v1alpha1.Tool
-	book    *policy.Rulebook
-	verdict policy.Verdict
-	// subAgent is true when the tool is another Agent.
-	subAgent bool
-	// deciders waits for the last part of step 3, which runs beside the next write. Nothing may be called until it has returned nil.
-	deciders func() error
+// Judge says which rules apply to a call.
+type Judge interface {
+	// Rules returns the rules on a call's tool, as they are now.
+	Rules(ctx context.Context, call *Call, target Target) (Rules, error)
+	// CheckQuestion returns a *Refusal if a call to ask_question must not reach a person.
+	CheckQuestion(ctx context.Context, call *Call) error
 }
 
-// judge is steps 1 and 2. It gives a request to wait for, a target that may be
-// called unasked, or an error, which may be an ending.
-func (p *passage) judge(ctx context.Context) (v1alpha1.Request, *target, error) {
-	// A request that was raised just before a crash stands, whatever policy says now.
-	if request, err := p.findUnrecorded(ctx); request != nil || err != nil {
-		return request, nil, err
-	}
-	request, t, err := p.judgeAfresh(ctx)
-	if ended, ok := errors.AsType[*ending](err); ok {
-		var rules []string
-		if t != nil && t.verdict.Action == policy.Deny {
-			rules = t.verdict.Causes()
-		} else if ended.byHook {
-			rules = []string{policy.SourceHook}
-		}
-		p.record(audit.Verdict, string(ended.outcome), rules, ended.text, true)
-	}
-	if request != nil || err != nil {
-		return request, nil, err
-	}
-	return nil, t, nil
+// Rules are the rules on one tool.
+type Rules interface {
+	// Redact names the arguments that are masked in logs.
+	Redact() []string
+	Verdict(ctx context.Context, call *Call, stage Stage) (policy.Verdict, error)
 }
 
-func (p *passage) judgeAfresh(ctx context.Context) (v1alpha1.Request, *target, error) {
-	if p.Tool == transcript.AskQuestion {
-		request, err := p.raiseQuestion(ctx)
-		return request, nil, err
-	}
-	t, err := p.locate(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := cmp.Or(p.argsErr, tools.CheckArgs(t.tool, p.args)); err != nil {
-		return nil, t, end(transcript.Invalid, "This call was not run: %v.", err)
-	}
-	precedent := p.Ledger.Precedent(p.fingerprint())
-	if precedent != nil && precedent.Outcome == transcript.Rejected {
-		return nil, t, end(transcript.Rejected, "%s", precedent.Text)
-	}
-	if err := p.evaluate(ctx, t, false); err != nil {
-		return nil, t, err
-	}
-	if precedent != nil {
-		t.verdict.HoldAsRepeat()
-	}
-	switch t.verdict.Action {
-	case policy.Run:
-		return nil, t, nil
-	case policy.Hold:
-		request, err := p.raiseApproval(ctx, t)
-		return request, t, err
-	default:
-		p.recordWouldHold(t)
-		return nil, t, end(transcript.Denied, "%s", t.verdict.RejectMessage)
-	}
+// Stage says how far a call has come when it is judged.
+type Stage struct {
+	// Recheck is true when the call was let through earlier, and is about to start.
+	Recheck    bool
+	ApprovedBy []string
 }
 
-// locate finds the call's tool, and the rules that bear on it.
-func (p *passage) locate(ctx context.Context) (*target, error) {
-	t, err := p.locateTool(ctx)
+func (c *callState) openRules(ctx context.Context) (Rules, error) {
+	rules, err := c.Judge.Rules(ctx, &c.Call, c.target)
 	if err != nil {
 		return nil, err
 	}
-	return t, p.openRules(ctx, t)
+	c.redactor = new(audit.NewRedactor(c.ArgsText, rules.Redact()))
+	return rules, nil
 }
 
-func (p *passage) locateTool(ctx context.Context) (t *target, err error) {
-	t = &target{deciders: func() error { return nil }}
-	if p.direct && p.Agent == "" {
-		t.agent = p.anyAgent()
-	} else if t.agent, err = registry.Agent(ctx, p.Client, p.Namespace, p.Agent); err != nil {
+// AgentJudge judges a call by the rules of its Agent and its ToolServer, by policies, and by its Agent's hook.
+type AgentJudge struct {
+	// Cache answers nothing until it has loaded the policies, so no call is judged without them.
+	Cache    client.Reader
+	Compiler *policy.Compiler
+	Egress   *egress.Egress
+}
+
+// Rules implements Judge.
+func (j *AgentJudge) Rules(ctx context.Context, call *Call, target Target) (Rules, error) {
+	book, err := j.Rulebook(ctx, call.Agent, call.Ancestors, target)
+	if err != nil {
 		return nil, err
 	}
-	serverName, toolName := v1alpha1.SplitTool(p.Tool)
-	if p.local {
-		t.server, t.tool = registry.Local(p.Namespace, toolName)
-		return t, nil
-	}
-	if registry.HasSubAgent(t.agent, p.Tool) && p.Run != nil && p.attemptNumber == 0 {
-		offer, err := registry.SubAgent(ctx, p.Client, p.Namespace, toolName)
-		t.server, t.tool, t.subAgent = offer.Server, offer.Tool, true
-		return t, err
-	}
-	if policy.Offers(t.agent, serverName, toolName) {
-		if t.server, err = registry.Server(ctx, p.Client, p.Namespace, serverName); err != nil {
-			return nil, err
-		}
-		if t.tool = t.server.FindTool(toolName); t.tool != nil {
-			return t, nil
-		}
-		if err := registry.Ready(t.server); err != nil {
-			return nil, err
-		}
-	}
-	return nil, refuse("the agent has no tool %s", display.Summary(p.Tool, 200))
+	return agentRules{Rulebook: book, judge: j}, nil
 }
 
-// openRules blocks until policies are loaded, since the cache answers nothing before then.
-func (p *passage) openRules(ctx context.Context, t *target) error {
-	if err := registry.Ready(t.server); err != nil {
-		return err
+// Rulebook returns the rules and policies on one Agent's use of a tool.
+func (j *AgentJudge) Rulebook(ctx context.Context, agent *v1alpha1.Agent, ancestors []*v1alpha1.AgentRun, target Target) (*policy.Rulebook, error) {
+	if err := registry.Ready(target.Server); err != nil {
+		return nil, err
 	}
-	sources, err := registry.Sources(ctx, p.Client, t.agent)
+	sources, err := registry.Sources(ctx, j.Cache, agent)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if sources.Ancestors, err = p.lineage(ctx); err != nil {
-		return err
+	if sources.Ancestors, err = agentsOf(ctx, j.Cache, ancestors); err != nil {
+		return nil, err
 	}
-	if t.book, err = p.Rules.Open(sources.For(t.server, t.tool)); err != nil {
-		return trouble.New("RulesInvalid", "%v; fix it", err)
+	book, err := j.Compiler.Open(sources.For(target.Server, target.Tool))
+	if err != nil {
+		return nil, trouble.New("RulesInvalid", "%v; fix it", err)
 	}
-	p.redactor = new(audit.NewRedactor(p.Args, t.book.Redact()))
-	return nil
+	return book, nil
 }
 
-// evaluate asks the rules, and then the hook unless they deny.
-func (p *passage) evaluate(ctx context.Context, t *target, recheck bool) error {
-	call := policy.Call{Args: p.args, Requester: p.Requester, Context: p.Context, RunLabels: p.RunLabels}
-	if p.Run != nil {
-		call.RunName = p.Run.Name
-	}
-	if t.verdict = t.book.Judge(call); t.verdict.Action == policy.Deny {
-		return nil
-	}
-	answer, err := p.askHook(ctx, t.agent, t.verdict.Effect, recheck)
-	if err == nil && answer.Verdict == hookRequestApproval {
-		t.verdict.HoldForHook(answer.Reason, answer.RejectMessage)
-	}
+// CheckQuestion implements Judge. The hook may skip or cancel a question. If the hook asks for a person, a person is about to be asked anyway.
+func (j *AgentJudge) CheckQuestion(ctx context.Context, call *Call) error {
+	_, err := j.askHook(ctx, call, hookQuery{})
 	return err
 }
 
-func (p *passage) recordWouldHold(t *target) {
-	if len(t.verdict.WouldHold) == 0 {
-		return
-	}
-	action := policy.Hold
-	var rules, outcomes []string
-	for _, step := range t.verdict.WouldHold {
-		rules, outcomes = append(rules, step.Rule), append(outcomes, step.Outcome)
-		if step.Action == policy.Deny {
-			action = policy.Deny
+// agentsOf returns the agents on whose behalf a sub-agent's call is made, nearest first.
+func agentsOf(ctx context.Context, cache client.Reader, runs []*v1alpha1.AgentRun) ([]policy.Ancestor, error) {
+	ancestors := make([]policy.Ancestor, len(runs))
+	for i, run := range runs {
+		agent, err := registry.Agent(ctx, cache, run.Namespace, run.Spec.AgentRef.Name)
+		if err != nil {
+			return nil, fmt.Errorf("reading the Agent of run %s: %w", run.Name, err)
 		}
+		ancestors[i] = policy.Ancestor{Agent: agent, RunName: run.Name, RunLabels: run.Labels}
 	}
-	p.record(audit.WouldHold, "Would"+string(action), rules, strings.Join(outcomes, "; "), true)
+	return ancestors, nil
+}
+
+type agentRules struct {
+	*policy.Rulebook
+	judge *AgentJudge
+}
+
+// Verdict asks the rules, and then the hook unless the rules deny the call.
+func (r agentRules) Verdict(ctx context.Context, call *Call, stage Stage) (policy.Verdict, error) {
+	facts := policy.Call{Args: call.Args, Requester: call.Requester, Context: call.Context, RunLabels: call.RunLabels}
+	if call.Run != nil {
+		facts.RunName = call.Run.Name
+	}
+	verdict := r.Judge(facts)
+	if verdict.Action == policy.Deny {
+		return verdict, nil
+	}
+	answer, err := r.judge.askHook(ctx, call, hookQuery{Stage: stage, effect: verdict.Effect, redact: r.Redact})
+	if err != nil {
+		return policy.Verdict{}, err
+	}
+	if answer.Verdict == hookRequestApproval {
+		verdict.HoldForHook(answer.Reason, answer.RejectMessage)
+	}
+	return verdict, nil
 }

@@ -12,67 +12,74 @@ import (
 	"github.com/holdpoint/holdpoint/internal/display"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/question"
-	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
-// raiseQuestion is steps 1 and 2 for ask_question, which reaches no tool.
-func (p *passage) raiseQuestion(ctx context.Context) (v1alpha1.Request, error) {
-	agent, err := registry.Agent(ctx, p.Client, p.Namespace, p.Agent)
-	if err != nil {
-		return nil, err
-	}
-	settings := agent.Spec.Questions
+// askQuestion evaluates a call to ask_question, which reaches no tool, and creates its request.
+func (c *callState) askQuestion(ctx context.Context) (v1alpha1.Request, error) {
+	settings := c.Agent.Spec.Questions
 	if settings == nil {
-		return nil, refuse("the agent may not ask questions")
+		return nil, Refuse("the agent may not ask questions")
 	}
-	questions, err := question.Parse(p.args.Value)
-	if err := cmp.Or(p.argsErr, err); err != nil {
-		return nil, end(transcript.Invalid, "Nothing was asked: %v.", err)
+	questions, err := c.parseQuestions()
+	if err != nil {
+		return nil, &Refusal{Outcome: transcript.Invalid, Text: fmt.Sprintf("Nothing was asked: %v.", err)}
 	}
-	// The hook may skip or cancel. If it asks for a person, one is about to be asked.
-	if _, err := p.askHook(ctx, agent, "", false); err != nil {
+	if err := c.Judge.CheckQuestion(ctx, &c.Call); err != nil {
 		return nil, err
 	}
-
-	var answerers, fallback *v1alpha1.Approvers
-	if settings.Answerers != nil {
-		answerers = &v1alpha1.Approvers{People: *settings.Answerers}
-	}
-	ancestors, err := p.lineage(ctx)
+	ancestors, err := agentsOf(ctx, c.Client, c.Ancestors)
 	if err != nil {
 		return nil, err
 	}
-	if standIn := policy.Fallback(agent, ancestors); standIn != nil {
-		fallback = &v1alpha1.Approvers{People: standIn.People}
-	}
-	requirement, err := decision.Require(v1alpha1.KindAgent+"/"+agent.Name, v1alpha1.ApprovalAlways, answerers, p.Requester, fallback)
-	if err == nil {
-		err = decision.Decidable([]v1alpha1.Requirement{requirement}, p.Requester)
-	}
+	requirement, err := c.whoAnswers(ancestors)
 	if err != nil {
-		return nil, end(transcript.Denied, "Nothing was asked, since nobody could answer: %v.", err)
+		return nil, &Refusal{Outcome: transcript.Denied, Text: fmt.Sprintf("Nothing was asked, since nobody could answer: %v.", err)}
 	}
 
-	request := &v1alpha1.ToolQuestion{ObjectMeta: p.requestMeta(), Spec: v1alpha1.ToolQuestionSpec{
-		Questions: questions, RequestSpec: p.requestSpec(),
-	}}
-	request.Spec.Title = questions[0].Question
+	title := questions[0].Question
 	if more := len(questions) - 1; more > 0 {
-		request.Spec.Title += fmt.Sprintf(" (and %d more)", more)
+		title += fmt.Sprintf(" (and %d more)", more)
 	}
-	request.Spec.Title = display.Summary(request.Spec.Title, v1alpha1.MaxTitleLength)
-	request.Spec.Requirements, request.Spec.ExpiresAfter = []v1alpha1.Requirement{requirement}, settings.ExpiresAfter
-	request.Spec.Channel = cmp.Or(p.Channel, policy.ChannelOf(agent, ancestors))
-	return p.create(ctx, request)
+	request := &v1alpha1.ToolQuestion{ObjectMeta: c.requestMeta(), Spec: v1alpha1.ToolQuestionSpec{Questions: questions, RequestSpec: c.requestSpec()}}
+	request.Spec.Title = display.Summary(title, v1alpha1.MaxTitleLength)
+	request.Spec.Requirements = []v1alpha1.Requirement{requirement}
+	request.Spec.ExpiresAfter = settings.ExpiresAfter
+	request.Spec.Channel = cmp.Or(c.Channel, policy.ChannelOf(c.Agent, ancestors))
+	return c.createRequest(ctx, request)
 }
 
-func answered(request *v1alpha1.ToolQuestion) error {
+func (c *callState) parseQuestions() ([]v1alpha1.Question, error) {
+	if c.ArgsErr != nil {
+		return nil, c.ArgsErr
+	}
+	return question.Parse(c.Args.Value)
+}
+
+func (c *callState) whoAnswers(ancestors []policy.Ancestor) (v1alpha1.Requirement, error) {
+	var answerers, fallback *v1alpha1.Approvers
+	if people := c.Agent.Spec.Questions.Answerers; people != nil {
+		answerers = &v1alpha1.Approvers{People: *people}
+	}
+	if standIn := policy.Fallback(c.Agent, ancestors); standIn != nil {
+		fallback = &v1alpha1.Approvers{People: standIn.People}
+	}
+	requirement, err := decision.Require(v1alpha1.KindAgent+"/"+c.Agent.Name, v1alpha1.ApprovalAlways, answerers, c.Requester, fallback)
+	if err != nil {
+		return requirement, err
+	}
+	return requirement, decision.Decidable([]v1alpha1.Requirement{requirement}, c.Requester)
+}
+
+func resultOfAnswers(request v1alpha1.Request) transcript.Result {
+	status := request.(*v1alpha1.ToolQuestion).Status
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(question.ResultOf(request.Status.Answers)); err != nil {
-		return err
+	_ = encoder.Encode(question.ResultOf(status.Answers)) // strings always encode
+	result := transcript.Result{Outcome: transcript.Answered, Text: strings.TrimSpace(text.String())}
+	if status.ResolvedAt != nil {
+		result.EndedAt = status.ResolvedAt.Time
 	}
-	return end(transcript.Answered, "%s", strings.TrimSpace(text.String()))
+	return result
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
-	"errors"
 	"io"
 	"sync"
 
@@ -12,16 +11,13 @@ import (
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
-// format is the value of RunJournalSpec.Format that this file reads and writes.
-const format = 1
-
 // A gzip writer takes far longer to make than to use.
 var compressors = sync.Pool{New: func() any {
 	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only on a bad level
 	return writer
 }}
 
-// encode gives a write's data, and its size before compression.
+// encode returns records as one entry in format 1, and their size before compression.
 func encode(records []transcript.Record) (data []byte, size int, err error) {
 	var lines, compressed bytes.Buffer
 	encoder := json.NewEncoder(&lines)
@@ -34,9 +30,13 @@ func encode(records []transcript.Record) (data []byte, size int, err error) {
 	writer := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(writer)
 	writer.Reset(&compressed)
-	_, err = writer.Write(lines.Bytes())
-	err = errors.Join(err, writer.Close())
-	return compressed.Bytes(), lines.Len(), err
+	if _, err := writer.Write(lines.Bytes()); err != nil {
+		return nil, 0, err
+	}
+	if err := writer.Close(); err != nil {
+		return nil, 0, err
+	}
+	return compressed.Bytes(), lines.Len(), nil
 }
 
 func decode(data []byte) (records []transcript.Record, size int, err error) {

@@ -1,75 +1,94 @@
-// Package journal stores a run's transcript, or a gateway call's result, as immutable RunJournal
-// segments. Their names are sequential, so of two writers only one can add the next.
+// Package journal stores records in a store.Log. A run's journal is its
+// transcript, and also the log of its calls.
 package journal
 
 import (
-	"cmp"
-
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"context"
+	"errors"
+	"fmt"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/store"
 	"github.com/holdpoint/holdpoint/internal/transcript"
+)
+
+// Errors that no retry can mend.
+var (
+	ErrFull    = errors.New("the run's journal has reached its limit of 32 MiB")
+	ErrDamaged = errors.New("the run's journal is damaged")
 )
 
 // Journal is one run's transcript. It is not safe for concurrent use.
 type Journal struct {
 	transcript.Conversation
-	segments
-	// Paused is true if the last work on the run ended well, with its status written.
+	// Paused is true if the last work on the run ended well, with the run's status written.
 	Paused bool
+
+	records *Stream
+	// damage is set once a record could not be read. Nothing after that record is ever added.
+	damage error
+	// writeFailed is true after a write that may or may not have been stored.
+	writeFailed bool
 }
 
-// New gives a run's journal with nothing read yet.
-func New(uncached client.Client, run *v1alpha1.AgentRun) *Journal {
-	j := &Journal{}
-	j.segments = segments{uncached: uncached, namespace: run.Namespace, owner: run.Ref(), ownerKind: v1alpha1.KindAgentRun, add: j.Apply}
-	return j
+// StreamOf names the stream of a run's journal.
+func StreamOf(run *v1alpha1.AgentRun) store.Stream {
+	return store.Stream{Namespace: run.Namespace, Name: string(run.UID), Owner: run.Ref().Owner()}
 }
 
-// Kept is what has become of a call through the gateway, and who has had its result. It is not safe for concurrent use.
-type Kept struct {
-	Claim     *transcript.Claim
-	Result    *transcript.Result
-	Handovers []transcript.Handover
-	segments
+// New returns a run's journal with nothing read yet.
+func New(log store.Log, run *v1alpha1.AgentRun) *Journal {
+	return &Journal{records: Open(log, StreamOf(run))}
 }
 
-func newKept(uncached client.Client, ownerKind string, owner client.Object, stem string) *Kept {
-	k := &Kept{}
-	k.segments = segments{
-		uncached: uncached, namespace: owner.GetNamespace(), add: k.apply, stem: stem,
-		ownerKind: ownerKind, owner: v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: owner.GetName()}, UID: owner.GetUID()},
+// Segments counts the segments that have been read and written.
+func (j *Journal) Segments() int32 { return j.records.end.Index }
+
+// Size counts the bytes of those segments, before compression.
+func (j *Journal) Size() int { return j.records.size }
+
+// CatchUp reads what is new. The run is known to have had at least knownSegments.
+func (j *Journal) CatchUp(ctx context.Context, knownSegments int32) error {
+	if j.damage != nil {
+		return j.damage
 	}
-	return k
-}
-
-// KeptFor gives the journal that a request owns, with nothing read yet.
-func KeptFor(uncached client.Client, request v1alpha1.Request) *Kept {
-	return newKept(uncached, request.Ref().Kind, request, "")
-}
-
-// KeptIn does the same for a workload's call that has no request, and that key names.
-func KeptIn(uncached client.Client, run *v1alpha1.AgentRun, key string) *Kept {
-	return newKept(uncached, v1alpha1.KindAgentRun, run, key)
-}
-
-// ClaimOf gives the journal that says that an outside caller's approval was claimed.
-// The Agent owns it, so that it outlasts the approval's deletion.
-func ClaimOf(uncached client.Client, agent *v1alpha1.Agent, approval *v1alpha1.ToolApproval) *Kept {
-	return newKept(uncached, v1alpha1.KindAgent, agent, claimStem(approval))
-}
-
-// claimStem is the same for all attempts at a gateway's call, since only their approvals count them. A workload counts its own.
-func claimStem(approval *v1alpha1.ToolApproval) string {
-	if approval.Spec.Attempt > 0 && approval.Spec.RunRef == nil {
-		return approval.Spec.CallID
+	records, err := j.records.read(ctx, knownSegments)
+	if errors.Is(err, ErrDamaged) {
+		j.damage = err
+	} else if err != nil {
+		return err
 	}
-	return approval.Name
+	if err := j.apply(records); err != nil {
+		j.damage = fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	if j.damage == nil && j.Segments() < knownSegments {
+		return fmt.Errorf("%w: RunJournal %s-%d was deleted", ErrDamaged, j.records.stream.Name, j.Segments())
+	}
+	return j.damage
 }
 
-func (k *Kept) apply(record transcript.Record) error {
-	if k.Claim, k.Result = cmp.Or(record.Claim, k.Claim), cmp.Or(k.Result, record.Result); record.Handover != nil {
-		k.Handovers = append(k.Handovers, *record.Handover)
+// Append stores records, all or none, and then adds them to the conversation. It returns
+// store.ErrConflict if another manager has written to the journal.
+func (j *Journal) Append(ctx context.Context, records ...transcript.Record) error {
+	entry, size, err := encode(stamp(records))
+	if err != nil {
+		return err
+	}
+	if j.Size()+size > v1alpha1.MaxJournalBytes {
+		return ErrFull
+	}
+	if err := j.records.appendEntry(ctx, entry, size); err != nil {
+		j.writeFailed = true
+		return err
+	}
+	return j.apply(records)
+}
+
+func (j *Journal) apply(records []transcript.Record) error {
+	for _, record := range records {
+		if err := j.Apply(record); err != nil {
+			return err
+		}
 	}
 	return nil
 }

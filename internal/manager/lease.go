@@ -27,7 +27,8 @@ type lease struct {
 
 	mu        sync.Mutex
 	renewedAt time.Time
-	handover  time.Time
+	// previousRenewal is the previous leader's last.
+	previousRenewal time.Time
 	// holder and heardAt are from the latest answer of the API server.
 	holder  string
 	heardAt time.Time
@@ -41,7 +42,7 @@ func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []
 		l.holder, l.heardAt = record.HolderIdentity, time.Now()
 	}
 	if err == nil && l.renewedAt.IsZero() {
-		l.handover = record.RenewTime.Time
+		l.previousRenewal = record.RenewTime.Time
 	}
 	return record, raw, err
 }
@@ -100,9 +101,9 @@ func (l *lease) InTouch(*http.Request) error {
 	return nil
 }
 
-// Handover gives the previous leader's last renewal.
-func (l *lease) Handover() time.Time {
+// PreviousRenewal returns when the previous leader last renewed the lease.
+func (l *lease) PreviousRenewal() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.handover
+	return l.previousRenewal
 }

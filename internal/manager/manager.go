@@ -137,7 +137,10 @@ func newManager(config *rest.Config, options Options, lock *lease, keeper *certs
 		func(config *tls.Config) { config.NextProtos = []string{"http/1.1"} },
 	}}
 	ofRuns, _ := labels.Parse(v1alpha1.LabelRunUID) // it is a label's key
-	watched := map[client.Object]cache.ByObject{&batchv1.Job{}: {Label: ofRuns}, &corev1.Pod{}: {Label: ofRuns}}
+	firstSegments, _ := labels.Parse(v1alpha1.LabelStreamKind)
+	watched := map[client.Object]cache.ByObject{
+		&batchv1.Job{}: {Label: ofRuns}, &corev1.Pod{}: {Label: ofRuns}, &v1alpha1.RunJournal{}: {Label: firstSegments},
+	}
 	if options.WebhookCertDir == "" {
 		admission.TLSOpts = append(admission.TLSOpts, func(config *tls.Config) { config.GetCertificate = keeper.Certificate })
 		ours := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", certs.Configuration)}
@@ -150,7 +153,7 @@ func newManager(config *rest.Config, options Options, lock *lease, keeper *certs
 
 		LeaderElection: true, LeaderElectionID: leaseName, LeaderElectionResourceLockInterface: lock, LeaderElectionReleaseOnCancel: true,
 		LeaseDuration: &options.LeaseDuration, RenewDeadline: &lock.safeFor, RetryPeriod: new(options.LeaseDuration / 8),
-		GracefulShutdownTimeout: new(handOverWithin),
+		GracefulShutdownTimeout: new(releaseLeaseWithin),
 
 		WebhookServer:    webhook.NewServer(admission),
 		Metrics:          metricsserver.Options{BindAddress: options.MetricsAddress},

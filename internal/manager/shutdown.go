@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// handOverWithin is how long a shutdown keeps the lease. A call that has been claimed needs it only until it is sent.
-	handOverWithin = 5 * time.Second
+	// releaseLeaseWithin is how long a shutdown keeps the lease. A call that has been claimed needs it only until it is sent.
+	releaseLeaseWithin = 5 * time.Second
 	// finishWithin lets a call with the default timeout end and store its result. The pod's grace period must cover both.
 	finishWithin = tools.DefaultTimeout + 10*time.Second
 )
@@ -22,17 +22,19 @@ func (w *wiring) runToEnd(ctx context.Context) error {
 	if err := w.Start(ctx); ctx.Err() == nil || !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	w.GetLogger().Info("Handed over; waiting for calls in flight")
+	w.GetLogger().Info("Released the lease; waiting for calls in flight")
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishWithin)
+	defer cancel()
 	finished := make(chan error, 1)
 	go func() {
-		w.loop.Passes.Wait()
-		w.relay.Wait()
-		finished <- w.http.Shutdown(context.WithoutCancel(ctx))
+		w.loop.InFlight.Wait()
+		w.callers.Drain()
+		finished <- w.http.Shutdown(finishing)
 	}()
 	select {
 	case err := <-finished:
 		return err
-	case <-time.After(finishWithin):
-		return fmt.Errorf("work was still in flight %s after the hand-over; a call among it will be recorded as Unknown", finishWithin)
+	case <-finishing.Done():
+		return fmt.Errorf("work was still in flight %s after the lease was released; a call among it will be recorded as Unknown", finishWithin)
 	}
 }

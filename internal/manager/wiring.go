@@ -15,9 +15,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/agent"
 	"github.com/holdpoint/holdpoint/internal/audit"
 	"github.com/holdpoint/holdpoint/internal/authz"
+	"github.com/holdpoint/holdpoint/internal/callers"
 	"github.com/holdpoint/holdpoint/internal/certs"
 	"github.com/holdpoint/holdpoint/internal/channel"
 	"github.com/holdpoint/holdpoint/internal/channel/slack"
@@ -27,14 +29,17 @@ import (
 	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/live"
+	"github.com/holdpoint/holdpoint/internal/mcpsession"
 	"github.com/holdpoint/holdpoint/internal/model"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/server"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 	"github.com/holdpoint/holdpoint/internal/server/auth"
 	"github.com/holdpoint/holdpoint/internal/server/peers"
+	"github.com/holdpoint/holdpoint/internal/store"
 	"github.com/holdpoint/holdpoint/internal/telemetry"
 	"github.com/holdpoint/holdpoint/internal/tools"
+	"github.com/holdpoint/holdpoint/internal/workload"
 	"github.com/holdpoint/holdpoint/webhooks"
 )
 
@@ -45,16 +50,17 @@ type wiring struct {
 	lease  *lease
 	keeper *certs.Keeper
 
-	// direct has no cache.
-	direct client.Client
-	loop   *agent.Loop
-	relay  *gate.Relay
-	http   *http.Server
+	// uncached reads from the API server.
+	uncached client.Client
+	egress   *egress.Egress
+	loop     *agent.Loop
+	callers  *callers.Service
+	http     *http.Server
 }
 
 func (w *wiring) wire(ctx context.Context) (err error) {
 	c := w.GetClient()
-	if w.direct, err = client.New(w.GetConfig(), client.Options{Scheme: w.GetScheme(), Mapper: w.GetRESTMapper(), HTTPClient: w.GetHTTPClient()}); err != nil {
+	if w.uncached, err = client.New(w.GetConfig(), client.Options{Scheme: w.GetScheme(), Mapper: w.GetRESTMapper(), HTTPClient: w.GetHTTPClient()}); err != nil {
 		return err
 	}
 	self, err := authz.WhoAmI(ctx, c)
@@ -71,45 +77,61 @@ func (w *wiring) wire(ctx context.Context) (err error) {
 			return fmt.Errorf("%w; are Holdpoint's CRDs installed?", err)
 		}
 	}
-	out, auditLog := egress.New(w.direct, w.AllowLoopback), audit.NewLog(os.Stdout, c)
-	w.loop = &agent.Loop{
-		Gate: &gate.Gate{
-			Client: c, Live: w.direct, Rules: policy.NewCompiler(), Tools: tools.NewClient(out), Egress: out,
-			Audit: auditLog, Manager: self.Username, Leading: w.lease.Leading,
-		},
-		Journals: journal.NewShelf(c), Models: &model.Client{Egress: out}, Hub: &live.Hub{}, InternalURL: w.InternalURL,
-	}
-	w.relay = gate.NewRelay(w.loop.Gate)
-	webhooks.Register(w.GetWebhookServer(), &webhooks.Admitter{Client: c, Live: w.direct, Manager: self.Username, OwnNamespace: w.Namespace})
+	parts := w.build(self.Username)
+	webhooks.Register(w.GetWebhookServer(), &webhooks.Admitter{Client: c, APIReader: w.uncached, Manager: self.Username, OwnNamespace: w.Namespace})
 	if w.Retention > 0 {
-		err = controller.SetupRetention(w.Manager, w.Retention)
+		err = controller.SetupRetention(w.Manager, w.callers)
 	}
 	return errors.Join(err,
-		controller.Setup(ctx, w.Manager, w.loop, w.relay),
-		w.Add(w.relay),
-		w.Add(auditLog),
-		w.Add(&controller.Auditor{Cache: w.GetCache(), Log: auditLog, Handover: w.lease.Handover}),
+		controller.Setup(ctx, w.Manager, parts),
+		w.Add(w.callers),
+		w.Add(w.loop.Audit),
+		w.Add(&controller.Auditor{Cache: w.GetCache(), Log: w.loop.Audit, LeaderChange: w.lease.PreviousRenewal}),
 		w.Add(telemetry.Census{Cache: c}),
 		w.loop.Hub.Feed(ctx, w.GetCache()),
 		w.serve(ctx),
 	)
 }
 
+// build makes the gate and its ways in. username is the manager's own.
+func (w *wiring) build(username string) controller.Parts {
+	cluster := actions.Cluster{Client: w.GetClient(), APIReader: w.uncached}
+	log := &store.Kubernetes{Client: w.uncached, Informers: w.GetCache()}
+	auditLog, hub := audit.NewLog(os.Stdout, cluster.Client), &live.Hub{}
+	w.egress = egress.New(w.uncached, w.AllowLoopback)
+	toolClient := tools.NewClient(w.egress)
+	sessions := mcpsession.New(log, toolClient)
+
+	theGate := &gate.Gate{Cluster: cluster, Audit: auditLog, Manager: username}
+	judge := &gate.AgentJudge{Cache: cluster.Client, Compiler: policy.NewCompiler(), Egress: w.egress}
+	toolExecutor := gate.ToolExecutor{Cache: cluster.Client, Tools: toolClient, Sessions: sessions}
+	w.callers = &callers.Service{Gate: theGate, Judge: judge, Tools: toolExecutor.With, Store: log, Hub: hub, Retention: w.Retention}
+	w.loop = &agent.Loop{
+		Cluster: cluster, Gate: theGate, Judge: judge, Tools: toolExecutor.With, Store: log, Journals: journal.NewCache(log),
+		Models: &model.Client{Egress: w.egress}, Audit: auditLog, Hub: hub, Leading: w.lease.Leading,
+		Workloads: &workload.Supervisor{Cluster: cluster, Leading: w.lease.Leading, InternalURL: w.InternalURL},
+	}
+	return controller.Parts{
+		Loop: w.loop, Callers: w.callers, Tools: toolClient, Compiler: judge.Compiler,
+		Sessions: &mcpsession.Closer{Cluster: cluster, Sessions: sessions, CallerWaits: w.callers.HasOpenRequest},
+	}
+}
+
 func (w *wiring) serve(ctx context.Context) error {
-	authenticator, err := auth.New(ctx, w.direct, w.Namespace, w.Login)
+	authenticator, err := auth.New(ctx, w.uncached, w.Namespace, w.Login)
 	if err != nil {
 		return err
 	}
-	backend := access.NewBackend(w.loop.Gate, w.relay, w.loop.Hub, w.direct)
+	backend := access.NewBackend(w.callers, w.uncached)
 	switchboard := &channel.Switchboard{
-		Cache: w.GetCache(), Egress: w.loop.Gate.Egress, Connect: connectChannel,
-		Desk: &channel.Desk{Backend: backend, Client: w.GetClient(), Live: w.direct, Namespace: w.Namespace},
+		Cache: w.GetCache(), Egress: w.egress, Connect: connectChannel,
+		Desk: &channel.Desk{Backend: backend, Client: w.GetClient(), Live: w.uncached, Store: w.callers.Store, Namespace: w.Namespace},
 	}
 	replicas := &peers.Peers{Hub: w.loop.Hub, Sealer: authenticator.Sealer(), Leader: w.lease.Leader, Running: ctx}
 	w.GetWebhookServer().Register(peers.Path, replicas)
 	ready := map[string]healthz.Checker{"webhook": w.GetWebhookServer().StartedChecker(), "cache": w.cacheSynced, "api-server": w.lease.InTouch}
 	if w.WebhookCertDir == "" {
-		w.keeper.Client, w.keeper.Informers, ready["certificate"] = w.direct, w.GetCache(), w.keeper.Ready
+		w.keeper.Client, w.keeper.Informers, ready["certificate"] = w.uncached, w.GetCache(), w.keeper.Ready
 		err = w.Add(w.keeper)
 	}
 	if err != nil {

@@ -182,7 +182,7 @@ func (j *judgement) applyDefault(own []match) {
 	case j.Effect == v1alpha1.EffectRead:
 		j.Steps = append(j.Steps, Step{SourceDefault, "no rule sets approval, and the effect is Read", Run})
 	case spared >= 0:
-		j.Steps = append(j.Steps, Step{SourceDefault, own[spared].name + " names the tool and does not hold this call", Run})
+		j.Steps = append(j.Steps, Step{own[spared].name, "names the tool and does not hold this call", Run})
 	default:
 		j.hold(demand{rule: SourceDefault, source: SourceDefault, approval: v1alpha1.ApprovalRequester},
 			"no rule sets approval, and the tool may write")

@@ -153,6 +153,9 @@ func first[T comparable](rules []*rule, get func(*rule) T) T {
 	return unset
 }
 
+// Effect says whether the tool changes anything. It is the same for every call.
+func (b *Rulebook) Effect() v1alpha1.Effect { return b.effect }
+
 // Redact names the arguments to mask. No `when` is asked: a secret stays one in every call.
 func (b *Rulebook) Redact() []string {
 	var names []string

@@ -60,11 +60,18 @@ type Verdict struct {
 	// Forbidden is true when a Deny rule matched, and not just when nobody could approve.
 	Forbidden bool `json:"-"`
 
+	// waived is true when the requester's own right stands in for any approval.
+	waived    bool
 	requester v1alpha1.Identity
 	// fallback stands in for a requester that is a service account.
 	fallback *v1alpha1.Approvers
 	// ownExpiry is the agent's own, which also stands for holds that set none.
 	ownExpiry time.Duration
+}
+
+// Waived returns a verdict that runs a call with nobody asked, and that nothing holds afterwards. source names the right that allows this.
+func Waived(source string, verdict Verdict) Verdict {
+	return Verdict{Action: Run, Effect: verdict.Effect, Retry: verdict.Retry, Steps: []Step{{source, "needs no approval", Run}}, waived: true}
 }
 
 // Causes names the rules that made the verdict what it is.
@@ -94,7 +101,7 @@ func (v *Verdict) HoldAsRepeat() {
 	for i := range v.Requirements {
 		v.Requirements[i].Approval = v1alpha1.ApprovalAlways
 	}
-	if v.Action == Run {
+	if v.Action == Run && !v.waived {
 		v.hold(demand{rule: SourceRepeat, source: SourceRepeat, approval: v1alpha1.ApprovalAlways},
 			"an identical call ended Unknown")
 	}

@@ -3,6 +3,8 @@ package transcript
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -134,10 +136,13 @@ func (c *Conversation) Open() []*Step {
 	return open
 }
 
-// Precedent gives the result of an identical call that bears on the one at a
-// position: a rejection in an earlier turn, or else an unknown outcome.
-func (c *Conversation) Precedent(fingerprint string, at Position) *Result {
-	var precedent *Result
+// PriorResult returns the result of an identical call that bears on the call at a position:
+// a rejection in an earlier turn, or else an unknown outcome in the run or in its session.
+func (c *Conversation) PriorResult(fingerprint string, at Position) *Result {
+	var prior *Result
+	if c.Start != nil && slices.Contains(c.Start.UnknownCalls, fingerprint) {
+		prior = &Result{Outcome: Unknown}
+	}
 	for _, step := range c.Steps() {
 		result := step.Result
 		switch {
@@ -145,10 +150,28 @@ func (c *Conversation) Precedent(fingerprint string, at Position) *Result {
 		case result.Outcome == Rejected && result.Turn < at.Turn:
 			return result
 		case result.Outcome == Unknown:
-			precedent = result
+			prior = result
 		}
 	}
-	return precedent
+	return prior
+}
+
+// UnknownCalls returns the fingerprints of the calls that ended Unknown in some
+// runs, oldest first, and that have not had an answer from their tool since.
+func UnknownCalls(runs []*Conversation) []string {
+	unknown := map[string]bool{}
+	for _, run := range runs {
+		for _, step := range run.Steps() {
+			switch result := step.Result; {
+			case result == nil:
+			case result.Outcome == Unknown:
+				unknown[result.Fingerprint] = true
+			case result.Outcome == Succeeded || result.Outcome == Failed:
+				delete(unknown, result.Fingerprint)
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(unknown))
 }
 
 // UniqueIDs gives each call of a new reply an id that no other call of the run has.

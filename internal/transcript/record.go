@@ -11,22 +11,21 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 )
 
-// Record is one line of a journal, with exactly one of its pointers set. Its
-// JSON is a stored format: add fields, and never change one.
+// Record is one line of a journal, a call log or a session log, with exactly one of
+// its pointers set. Its JSON is a stored format: add fields, and never change one.
 type Record struct {
 	At     time.Time `json:"at"`
 	Start  *Start    `json:"start,omitempty"`
 	Reply  *Reply    `json:"reply,omitempty"`
 	Claim  *Claim    `json:"claim,omitempty"`
 	Result *Result   `json:"result,omitempty"`
-	// Handover is only in the journal of a call through the gateway.
-	Handover *Handover `json:"handover,omitempty"`
-}
 
-// Handover says that a call's result went to its caller.
-type Handover struct {
-	// Pod is the UID of the workload's pod that got it.
-	Pod string `json:"pod,omitempty"`
+	// AttemptID says, in an outside caller's call log, which attempt the record is about.
+	AttemptID string    `json:"attemptID,omitempty"`
+	Attempt   *Attempt  `json:"attempt,omitempty"`
+	Delivery  *Delivery `json:"handover,omitempty"`
+
+	MCPSession *MCPSessionEvent `json:"mcpSession,omitempty"`
 }
 
 // Start is what a run freezes, so that every model request begins the same.
@@ -35,6 +34,8 @@ type Start struct {
 	Tools        []Tool `json:"tools,omitempty"`
 	// History is the conversation before the run's own prompt.
 	History []v1alpha1.Message `json:"history,omitempty"`
+	// UnknownCalls are the fingerprints of calls that ended Unknown earlier in the run's session.
+	UnknownCalls []string `json:"unknownCalls,omitempty"`
 }
 
 // Tool is a tool as the model sees it.
@@ -100,16 +101,24 @@ type Position struct {
 	Call int32 `json:"call"`
 }
 
-// Claim is the latest state of a call that runs without an approval.
+// Claim is one manager's sole right to start a call. A later Claim for the same call replaces it.
 type Claim struct {
 	Position
+	// Execution has the state Started while the call may have acted, and Undelivered once it is known not to have.
 	Execution v1alpha1.Execution `json:"execution"`
-	// Repeatable is true for a read or an idempotent write.
+	// Repeatable is true for a call that is safe to start again.
 	Repeatable bool `json:"repeatable,omitempty"`
+	// IdempotencyKey is what the tool gets with every try.
+	IdempotencyKey string `json:"idempotencyKey,omitempty"`
 	// Child is the run that a call to a sub-agent has started.
 	Child *v1alpha1.RunRef `json:"child,omitempty"`
-	// Approval is set in the note of an outside caller's claim.
+	// Approval is the approval that the claim uses up, if the call needed one.
 	Approval *v1alpha1.RequestRef `json:"approval,omitempty"`
+}
+
+// MayHaveActed reports whether there is a claim whose call may have reached the tool.
+func (c *Claim) MayHaveActed() bool {
+	return c != nil && c.Execution.State == v1alpha1.ExecutionStarted
 }
 
 // Outcome says how a call ended.
@@ -140,12 +149,22 @@ type Result struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Request is the approval or question that the call waited for.
 	Request *v1alpha1.RequestRef `json:"request,omitempty"`
-	// RaisedWith is the call whose turn it was when Request was raised.
+	// EndedAt is set if the call ended before its result was stored, as when nobody came for a rejection.
+	EndedAt time.Time `json:"endedAt,omitzero"`
+	// RaisedWith is the position of the call that the run was processing when it created Request.
 	RaisedWith int32 `json:"raisedWith,omitempty"`
 	// EndsRun is true when the hook cancelled the run over this call.
 	EndsRun bool `json:"endsRun,omitempty"`
 	// MCP is the tool's whole answer, for a call through the gateway.
 	MCP *MCPResult `json:"mcp,omitempty"`
+}
+
+// TextForCaller returns what an outside caller is told. The hook's reason for cancelling a run is for the record, and not for a model.
+func (r Result) TextForCaller() string {
+	if r.EndsRun && r.Outcome != Unknown {
+		return "This call was cancelled, and was not run."
+	}
+	return r.Text
 }
 
 // MCPResult is an MCP server's answer to a call, with its parts as they were sent.

@@ -44,14 +44,14 @@ var _ = Describe("Under faults", func() {
 				t.revive()
 				return manager.Goroutines()
 			}).Should(And(ContainSubstring("goroutine profile"),
-				Not(MatchRegexp(`holdpoint/internal/(agent\.|journal\.|gate\.\(\*(passage|Gate)|server/(access|api|gateway)\.|live\.\(\*Hub\)\.Watch)`))))
+				Not(MatchRegexp(`holdpoint/internal/(agent\.|journal\.|gate\.|callers\.\(\*exchange|server/(access|api|gateway)\.|live\.\(\*Hub\)\.Watch)`))))
 		}
 	})
 
 	It("the checker catches a gate with no claim", func() {
 		shipped := cluster.Bin
 		DeferCleanup(func() { cluster.Bin = shipped })
-		cluster.Bin = Build("-overlay", without("internal/gate/execute.go", "if !p.plainRead {\n\t\tif err := p.saveClaim", "if false {\n\t\tif err := p.saveClaim"))
+		cluster.Bin = Build("-overlay", without("internal/gate/process.go", "claimed := c.approval != nil || prepared.NeedsClaim", "claimed := false"))
 		t := newTrial()
 		t.killDuringCall()
 		Expect(t.settle().breaches()).To(ContainElement(ContainSubstring("ran twice")))

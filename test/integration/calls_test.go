@@ -189,7 +189,8 @@ var _ = Describe("A tool in its caller's own process", func() {
 		approval := held()
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
 		settled()
-		Expect(w.PatchStatus(w.User(ManagerUser), approval, `{"execution":{"deadline":"2020-01-01T00:00:00Z"}}`)).To(Succeed())
+		Expect(w.Now(approval).Execution.State).To(Equal(v1alpha1.ExecutionStarted))
+		w.PassTime(time.Hour + time.Minute)
 		Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionUnknown))
 	})
 

@@ -10,16 +10,23 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/scripted"
 	. "github.com/holdpoint/holdpoint/test/framework"
 )
 
 func claimOf(approval *v1alpha1.ToolApproval) func(Request) bool {
-	return Sent("PUT", approval.Name+"/status", `"state":"Started"`)
+	return w.Stores("claim", string(approval.UID))
 }
 
-func segmentOf(run *Run, sequence string) func(Request) bool {
-	return Sent("POST", "/runjournals", string(run.UID)+"-"+sequence+`"`)
+func resultOf(run *Run) func(Request) bool { return w.Stores("result", string(run.UID)) }
+
+// storedClaim returns the claim on the first call of a run.
+func storedClaim(run *Run) v1alpha1.Execution {
+	GinkgoHelper()
+	stored := journal.New(managersStore(), run.AgentRun)
+	Expect(stored.CatchUp(w.Ctx, 0)).To(Succeed())
+	return stored.Steps()[0].Claim.Execution
 }
 
 var _ = Describe("A manager that is killed", func() {
@@ -73,12 +80,12 @@ var _ = Describe("A manager that is killed", func() {
 		})
 
 		It("does not ask the model again after a kill between its last turn and the run's status", func() {
-			killAt(w.Manager.Proxy.HoldAfter(segmentOf(run, "2")))
+			killAt(w.Manager.Proxy.HoldAfter(w.Stores("reply", `"text":"done"`)))
 			ranOnce()
 		})
 
 		It("stores a result once when the API server's reply to that write is lost", func() {
-			stored := w.Manager.Proxy.HoldAfter(segmentOf(run, "1"))
+			stored := w.Manager.Proxy.HoldAfter(resultOf(run))
 			Expect(w.Approve(w.Alice, approval)).To(Succeed())
 			stored.Await()
 			stored.Drop()
@@ -86,7 +93,7 @@ var _ = Describe("A manager that is killed", func() {
 		})
 
 		It("runs the call, and does not call it Unknown, when the reply to its claim is lost", func() {
-			claim := w.Manager.Proxy.HoldAfter(Sent("PUT", approval.Name+"/status", `"Started"`))
+			claim := w.Manager.Proxy.HoldAfter(claimOf(approval))
 			Expect(w.Approve(w.Alice, approval)).To(Succeed())
 			claim.Await()
 			claim.Drop()
@@ -94,12 +101,12 @@ var _ = Describe("A manager that is killed", func() {
 		})
 
 		It("neither asks nor runs again when a claimed approval is deleted", func() {
-			result := w.Manager.Proxy.HoldBefore(segmentOf(run, "1"))
+			result := w.Manager.Proxy.HoldBefore(resultOf(run))
 			Expect(w.Approve(w.Alice, approval)).To(Succeed())
 			result.Await()
 			Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
 			w.Manager.Restart()
-			Expect(run.Succeeds()).To(HaveExactElements(say("deleted", "may have run")))
+			Expect(run.Succeeds()).To(HaveExactElements(say("outcome of this call is unknown")))
 			Expect(w.Requests()).To(BeEmpty())
 			Expect(w.Shop.Calls()).To(HaveLen(1))
 		})
@@ -110,7 +117,7 @@ var _ = Describe("A manager that is killed", func() {
 			w.Manager.Start()
 			Expect(w.Approve(w.Alice, approval)).To(Succeed())
 			Expect(run.Reaches(v1alpha1.RunFailed).Reason).To(Equal("JournalDamaged"))
-			Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionRefused))
+			Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionUnknown), "a claim could have been in the journal")
 			Expect(run.ModelRequests()).To(HaveLen(1))
 			Expect(w.Shop.Calls()).To(BeEmpty())
 		})
@@ -171,12 +178,12 @@ var _ = Describe("A manager that is killed", func() {
 			v.run = w.RunAs(w.Alice, v1alpha1.AgentRunSpec{Suspend: true}, Turn(Call(v.tool, argsOf(v))))
 			var trap *Trap
 			if v.unasked {
-				trap = w.Manager.Proxy.HoldBefore(segmentOf(v.run, "2"))
+				trap = w.Manager.Proxy.HoldBefore(resultOf(v.run))
 			}
 			Expect(v.run.Patch(`{"suspend":false}`)).To(Succeed())
 			if !v.unasked {
 				if v.approval = v.run.Approval(); v.sent {
-					trap = w.Manager.Proxy.HoldBefore(segmentOf(v.run, "1"))
+					trap = w.Manager.Proxy.HoldBefore(resultOf(v.run))
 				} else {
 					trap = w.Manager.Proxy.HoldAfter(claimOf(v.approval))
 				}
@@ -184,7 +191,7 @@ var _ = Describe("A manager that is killed", func() {
 			}
 			trap.Await()
 		}
-		claim := w.Now(victims[0].approval).Execution
+		claim := storedClaim(victims[0].run)
 		w.Manager.Restart()
 
 		for _, v := range victims {
@@ -273,7 +280,7 @@ var _ = Describe("A manager that is asked to shut down", func() {
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
 
-	It("hands over while slow calls go on, and loses none of their results", func(ctx SpecContext) {
+	It("releases its lease while slow calls go on, and loses none of their results", func(ctx SpecContext) {
 		w.Server(`timeout: 1m`, `rules: [{tools: [issue_refund], when: "args.amount > 100", approval: Requester}]`)
 		w.Agent()
 		leaver := newLeader(ctx, "leaver")
@@ -295,7 +302,7 @@ var _ = Describe("A manager that is asked to shut down", func() {
 		for _, run := range []*Run{held, unheld} {
 			Eventually(run.Refresh).Should(HaveField("Conditions", ContainElement(HaveField("Reason", "CallInFlight"))))
 		}
-		By("giving back a claim that it has not acted on")
+		By("releasing a claim that it has not acted on")
 		lateClaim.Release()
 		Expect(late.Succeeds()).To(Equal([]string{"delete_order done"}))
 		Expect(leaver.Exited()).NotTo(BeClosed())
@@ -332,7 +339,7 @@ var _ = Describe("A leader that freezes, loses its lease and wakes", func() {
 		claim := sleeper.Proxy.HoldAfter(claimOf(approval))
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
 		claim.Await()
-		sleepers := w.Now(approval).Execution.ClaimID
+		sleepers := storedClaim(claimed).ClaimID
 
 		By("and with a model's reply on its way, which the next leader will not get in time")
 		replies := make(chan chan scripted.Reply, 2)

@@ -106,11 +106,7 @@ var _ = Describe("Nothing runs without consent", onEveryWay(func(in way) {
 		Expect(w.Alice.Create(w.Ctx, forged)).To(Succeed())
 		Expect(w.Approve(w.Bob, forged)).To(Succeed())
 		creation.Release()
-		if in.send != nil && !in.local { // the gateway goes on to the next name
-			Eventually(w.Requests).Should(ContainElement(And(HaveField("Spec.Tool", "shop.issue_refund"), HaveField("Spec.Deciders", "alice"))))
-		} else {
-			Expect(call.told()).To(say("someone else has taken the name"))
-		}
+		Expect(call.told()).To(say("someone else has taken the name"))
 	})
 
 	It("when its approval is deleted, and comes back from a backup", func() {
@@ -194,7 +190,7 @@ var _ = Describe("Nothing runs without consent", onEveryWay(func(in way) {
 			in.agent()
 			call := in.call(fiveHundred)
 			approval := call.held()
-			claim := w.Manager.Proxy.HoldAfter(Sent("PUT", approval.Name+"/status", `"Started"`))
+			claim := w.Manager.Proxy.HoldAfter(claimOf(approval))
 			Expect(w.Approve(w.Alice, approval)).To(Succeed())
 			claim.Await()
 			Expect(call.run.Patch(`{"stop":true}`)).To(Succeed())
@@ -249,7 +245,7 @@ var _ = Describe("What was shown runs once", onEveryWay(func(in way) {
 
 		approval := call.held()
 		w.Manager.Restart()
-		claim := w.Manager.Proxy.HoldBefore(Sent("PUT", approval.Name+"/status", `"Started"`))
+		claim := w.Manager.Proxy.HoldBefore(claimOf(approval))
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
 		claim.Await()
 		w.Manager.Restart()
@@ -272,6 +268,7 @@ var _ = Describe("What was shown runs once", onEveryWay(func(in way) {
 	}
 
 	It("when its claimed approval is deleted and the manager is killed", func() {
+		w.Server(`timeout: 2s`)
 		DeferCleanup(w.Shop.Block("issue_refund"))
 		call := in.call(fiveHundred)
 		approval := call.held()
@@ -279,9 +276,9 @@ var _ = Describe("What was shown runs once", onEveryWay(func(in way) {
 		Eventually(w.Shop.Calls).Should(HaveLen(1))
 		Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
 		w.Manager.Restart()
-		Expect(call.told()).To(And(say("deleted"), MatchRegexp("may have (run|taken effect)")))
+		Expect(call.told()).To(say("outcome of this call is unknown"))
 		if in.inPod {
-			Expect(call.again().told()).To(say("deleted"))
+			Expect(call.again().told()).To(say("outcome of this call is unknown"))
 		}
 		Expect(w.Requests()).To(BeEmpty())
 	})

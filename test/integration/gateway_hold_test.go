@@ -29,10 +29,6 @@ func pendingRequest[R v1alpha1.Request]() R {
 	return pending[0].(R)
 }
 
-func resultOfHeldCall(r Request) bool {
-	return Sent("POST", w.Namespace+"/runjournals", `"kind":"ToolApproval"`)(r)
-}
-
 var _ = Describe("The gateway, for a held call,", func() {
 	const args, done = `{"order":"42","amount":500}`, "issue_refund done"
 	var alice Gateway
@@ -131,7 +127,7 @@ var _ = Describe("The gateway, for a held call,", func() {
 			return slices.DeleteFunc(w.Manager.Proxy.Seen(w.Namespace), func(r Request) bool { return r.Method != "GET" })
 		}
 		Expect(alice.Call("get_order", `{}`)).To(Equal("get_order done"))
-		Consistently(reads, "1s").Should(Satisfy(func(seen []Request) bool { return len(seen) <= 16 }), "at most one read for each arrival")
+		Consistently(reads, "1s").Should(HaveLen(len(reads())))
 		Expect(w.Approve(w.Alice, onlyRequest[*v1alpha1.ToolApproval]())).To(Succeed())
 		for _, result := range results {
 			Expect(result()).To(Equal(done))
@@ -170,12 +166,12 @@ var _ = Describe("The gateway, for a held call,", func() {
 		Expect(w.Requests()).To(HaveLen(1))
 		w.Outcome(onlyRequest[*v1alpha1.ToolApproval]())
 	},
-		Entry("before the claim", func(p *Proxy) *Trap { return p.HoldBefore(Sent("PUT", w.Namespace+"/toolapprovals", "Started")) }, 1, done),
-		Entry("before the result is stored", func(p *Proxy) *Trap { return p.HoldBefore(resultOfHeldCall) }, 1, "is unknown"),
-		Entry("after the result is stored", func(p *Proxy) *Trap { return p.HoldAfter(resultOfHeldCall) }, 1, done),
+		Entry("before the claim", func(p *Proxy) *Trap { return p.HoldBefore(w.Stores("claim")) }, 1, done),
+		Entry("before the result is stored", func(p *Proxy) *Trap { return p.HoldBefore(w.Stores("result")) }, 1, "is unknown"),
+		Entry("after the result is stored", func(p *Proxy) *Trap { return p.HoldAfter(w.Stores("result")) }, 1, done),
 	)
 
-	It("is asked afresh, with a warning only if its result was lost, once its approval is deleted", func() {
+	It("is asked afresh once its approval is deleted, unless its result is still to be collected", func() {
 		approval := held(alice)
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
 		Expect(settled(alice)).To(Equal(done))
@@ -186,15 +182,15 @@ var _ = Describe("The gateway, for a held call,", func() {
 		Expect(w.Approve(w.Alice, approval)).To(Succeed())
 		Expect(settled(alice)).To(Equal(done))
 
-		By("losing the second attempt's result, and the count of attempts with it")
+		By("deleting an approval whose result nobody has had")
 		w.Agent(`gateway: {hold: 1s, execute: OnApproval}`)
 		second := held(alice)
 		Expect(w.Approve(w.Alice, second)).To(Succeed())
 		w.Outcome(second)
 		Expect(errors.Join(w.Owner.Delete(w.Ctx, approval), w.Owner.Delete(w.Ctx, second))).To(Succeed())
 		w.Manager.Restart()
-		Expect(settled(alice)).To(say("is unknown", "deleted"))
-		Expect(held(alice).Spec.Details).To(say("may already have acted"))
+		Expect(settled(alice)).To(Equal(done))
+		Expect(w.Requests()).To(BeEmpty())
 		Expect(w.Shop.Calls()).To(HaveLen(3))
 	})
 
@@ -276,7 +272,7 @@ var _ = Describe("The gateway, for a held call,", func() {
 		Expect(w.Shop.Calls()).To(BeEmpty())
 	})
 
-	It("passes over a name that someone has taken, and takes no outcome from its caller", func() {
+	It("takes no approval under a name that someone has taken, and no outcome from its caller", func() {
 		approval := held(alice)
 		Expect(w.Owner.Delete(w.Ctx, approval)).To(Succeed())
 		squatter := &v1alpha1.ToolApproval{ObjectMeta: w.Meta(approval.Name), Spec: v1alpha1.ToolApprovalSpec{Tool: "ask.refund"}}

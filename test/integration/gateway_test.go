@@ -44,15 +44,19 @@ var _ = Describe("The gateway, for calls that need nobody,", func() {
 	}, Entry(nil, "2025-06-18"), Entry(nil, "2025-11-25"), Entry(nil, "2026-07-28"))
 
 	everyTransport(func(transport string) {
-		It("delivers arguments unchanged, with a key for each call, and writes nothing", func() {
-			w.Server(transport, `rules: [{tools: ["*"], approval: None}]`)
+		It("delivers arguments unchanged, with a key for each call, and asks the API server nothing for a read", func() {
+			w.Server(transport, `rules: [{tools: [get_order], effect: Read}, {tools: ["*"], approval: None}]`)
 			w.Agent()
 			const args = `{"id": 9007199254740993, "price":1.10,"note":"<a> & 🙂"}`
 			Expect(alice.Call("issue_refund", args)).To(Equal("issue_refund done"))
-			before := len(w.Manager.Proxy.Seen(w.Namespace))
 			Expect(alice.Call("issue_refund", args)).To(Equal("issue_refund done"))
-			Expect(w.Manager.Proxy.Seen(w.Namespace)[before:]).To(BeEmpty())
-			calls := w.Shop.Calls()
+			reads := func() []Request { return w.Manager.Proxy.Seen(w.Namespace + "/runjournals") }
+			Eventually(func(g Gomega) { // the leader reads a new session's log once
+				before := len(reads())
+				g.Expect(alice.Call("get_order", args)).To(Equal("get_order done"))
+				g.Expect(reads()).To(HaveLen(before))
+			}).Should(Succeed())
+			calls := w.Shop.Calls("issue_refund")
 			Expect(calls).To(HaveExactElements(HaveField("Args", args), HaveField("Args", args)))
 			Expect(calls[0].Key).NotTo(BeElementOf("", calls[1].Key))
 		})
@@ -71,7 +75,7 @@ var _ = Describe("The gateway, for calls that need nobody,", func() {
 		})
 	})
 
-	It("finishes a write whose caller has gone, and holds its repeat", func() {
+	It("finishes a write whose caller has gone, and gives its repeat the result", func() {
 		w.Setup(`{tools: [issue_refund], approval: None}`, "")
 		w.Agent(`gateway: {hold: 1s}`)
 		var interrupted atomic.Bool
@@ -81,9 +85,10 @@ var _ = Describe("The gateway, for calls that need nobody,", func() {
 			interrupted.Store(err != nil || ctx.Err() != nil)
 			return Text("refunded")
 		})
+		Expect(alice.Call("issue_refund", `{}`)).To(HavePrefix("error: Pending"))
 		Expect(alice.Call("issue_refund", `{}`)).To(Equal("refunded"))
 		Expect(interrupted.Load()).To(BeFalse())
-		Expect(alice.Call("issue_refund", `{}`)).To(HavePrefix("error: Pending"))
+		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
 
 	It("lists no outputSchema that would make a client refuse the whole list", func() {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/journal"
+	"github.com/holdpoint/holdpoint/internal/store"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	. "github.com/holdpoint/holdpoint/test/framework"
 )
@@ -15,9 +16,9 @@ import (
 var _ = Describe("The journal", func() {
 	It("lets one of two writers add the next segment", func() {
 		run := w.RunAs(w.Alice, v1alpha1.AgentRunSpec{Suspend: true})
-		first, second := journal.New(w.User(ManagerUser), run.AgentRun), journal.New(w.User(ManagerUser), run.AgentRun)
+		first, second := journal.New(managersStore(), run.AgentRun), journal.New(managersStore(), run.AgentRun)
 		Expect(first.Append(w.Ctx, transcript.Record{Start: &transcript.Start{Instructions: "first"}})).To(Succeed())
-		Expect(second.Append(w.Ctx, transcript.Record{Start: &transcript.Start{Instructions: "second"}})).To(MatchError(journal.ErrFenced))
+		Expect(second.Append(w.Ctx, transcript.Record{Start: &transcript.Start{Instructions: "second"}})).To(MatchError(store.ErrConflict))
 		Expect(second.CatchUp(w.Ctx, 1)).To(Succeed())
 		Expect(second.Start.Instructions).To(Equal("first"))
 	})

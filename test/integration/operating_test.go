@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -100,10 +101,12 @@ var _ = Describe("Operating", func() {
 		Expect(w.Approve(w.Alice, local)).To(Succeed())
 		Expect(w.API(w.Alice).Post("/agents/support/calls?wait=1m", drop).Get(".status")).To(Equal("run"))
 		w.API(w.Alice).Send(204, "POST /calls/"+local.Name+"/outcome", `{"status":"succeeded"}`)
+		i := slices.IndexFunc(storedSegments(), func(segment v1alpha1.RunJournal) bool { return segment.Labels[v1alpha1.LabelStreamKind] == "call" })
+		callLog := &storedSegments()[i]
 		restartWith([]string{"--retention", "2s"})
 		Expect(w.Approve(w.Alice, decided)).To(Succeed())
 
-		for _, over := range []client.Object{done.AgentRun, decided, local, &v1alpha1.RunJournal{ObjectMeta: w.Meta(local.Name + "-0")}} {
+		for _, over := range []client.Object{done.AgentRun, decided, local, callLog} {
 			Eventually(func() error { return w.Admin.Get(w.Ctx, client.ObjectKeyFromObject(over), over) }).Should(MatchError(apierrors.IsNotFound, "IsNotFound"))
 		}
 		Eventually(func() ([]v1alpha1.RunJournal, error) {

@@ -63,6 +63,7 @@ var _ = Describe("Pausing and ending", func() {
 	})
 
 	It("takes ten writes for a run with one approval", func() {
+		w.Server(Stateless) // a server with sessions adds the writes of the session's log
 		setup := len(work())
 		run := w.Run(bigRefund())
 		Expect(w.Approve(w.Alice, run.Approval())).To(Succeed())
@@ -76,7 +77,7 @@ var _ = Describe("Pausing and ending", func() {
 		// The user's two are the run and the decision. A machine that stalls for a second may add a Running.
 		writes = slices.CompactFunc(writes, func(a, b string) bool { return a == "agentruns" && b == a })
 		Expect(slices.DeleteFunc(slices.Clone(writes), func(kind string) bool { return kind == "agentruns" })).To(Equal([]string{
-			"runjournals", "toolapprovals", "toolapprovals", "runjournals", "toolapprovals", "runjournals",
+			"runjournals", "toolapprovals", "runjournals", "runjournals", "toolapprovals", "runjournals",
 		}))
 		Expect(writes).To(Or(HaveLen(8), HaveLen(9)))
 	})

@@ -21,9 +21,10 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/authz"
-	"github.com/holdpoint/holdpoint/internal/gate"
+	"github.com/holdpoint/holdpoint/internal/callers"
 	"github.com/holdpoint/holdpoint/internal/live"
 	"github.com/holdpoint/holdpoint/internal/server/auth"
+	"github.com/holdpoint/holdpoint/internal/store"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
@@ -32,19 +33,19 @@ import (
 
 // Backend is the manager's own access. It is safe for concurrent use.
 type Backend struct {
-	gate  *gate.Gate
-	relay *gate.Relay
-	hub   *live.Hub
-	// cached reads from the manager's watches, and direct from the API server.
-	cached, direct client.Client
+	callers *callers.Service
+	store   store.Log
+	hub     *live.Hub
+	// cached reads from the manager's watches, and uncached from the API server.
+	cached, uncached client.Client
 	// finished holds transcripts that can no longer change.
 	finished *lru.Cache[types.UID, transcript.Snapshot]
 	reviews  *lru.Cache[string, verdict]
 }
 
-// NewBackend gives a Backend. direct must have no cache.
-func NewBackend(g *gate.Gate, relay *gate.Relay, hub *live.Hub, direct client.Client) *Backend {
-	b := &Backend{gate: g, relay: relay, hub: hub, cached: g.Client, direct: direct}
+// NewBackend returns a Backend.
+func NewBackend(service *callers.Service, uncached client.Client) *Backend {
+	b := &Backend{callers: service, store: service.Store, hub: service.Hub, cached: service.Gate.Client, uncached: uncached}
 	b.finished, _ = lru.New[types.UID, transcript.Snapshot](256) // fails only on a size below 1
 	b.reviews, _ = lru.New[string, verdict](1 << 14)
 	return b
@@ -109,7 +110,7 @@ func (p *Person) get(ctx context.Context, verb, resource, namespace, name string
 	if err := p.Require(ctx, verb, resource, namespace, name); err != nil {
 		return err
 	}
-	if err := p.backend.direct.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object); !apierrors.IsNotFound(err) {
+	if err := p.backend.uncached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return missing
@@ -120,8 +121,8 @@ type verdict struct {
 	at      time.Time
 }
 
-// remembering is the person with each access review believed for a few seconds.
-func (p *Person) remembering() *Person {
+// withCachedReviews is the person with each access review believed for a few seconds.
+func (p *Person) withCachedReviews() *Person {
 	const lifetime = 5 * time.Second
 	quick := *p
 	quick.may = func(ctx context.Context, action authz.Action) (bool, error) {
@@ -140,7 +141,7 @@ func (p *Person) remembering() *Person {
 
 // mayList remembers its answers, since a page that spans namespaces asks about each.
 func (p *Person) mayList(ctx context.Context, resource, namespace string) (bool, error) {
-	return p.remembering().may(ctx, authz.On("list", resource, namespace, ""))
+	return p.withCachedReviews().may(ctx, authz.On("list", resource, namespace, ""))
 }
 
 // kept gives those items of a list that the person may see. They are the cache's own: read, and do not change.

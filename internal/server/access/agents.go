@@ -3,12 +3,13 @@ package access
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
-	"github.com/holdpoint/holdpoint/internal/gate"
+	"github.com/holdpoint/holdpoint/internal/callers"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/transcript"
@@ -46,7 +47,7 @@ func (p *Person) Tools(ctx context.Context, agent *v1alpha1.Agent) ([]registry.E
 
 // Tools is for a caller that shows no more than whether an agent has a guard.
 func (b *Backend) Tools(ctx context.Context, agent *v1alpha1.Agent) ([]registry.Entry, error) {
-	entries, err := registry.Entries(ctx, b.cached, b.gate.Rules, agent)
+	entries, err := registry.Entries(ctx, b.cached, b.callers.Judge.Compiler, agent)
 	slices.SortFunc(entries, func(a, b registry.Entry) int { return cmp.Compare(a.Alias, b.Alias) })
 	return entries, err
 }
@@ -91,16 +92,26 @@ func (p *Person) MayCall(ctx context.Context, namespace, tool string) (bool, err
 	return p.may.MayRun(ctx, namespace, tool)
 }
 
-// Call runs a tool at once, with no approval. The gate checks the "run" verb and any Deny.
+// Call runs a tool at once, with no approval. That takes the "run" verb on the tool, and a Deny still refuses the call.
 func (p *Person) Call(ctx context.Context, namespace, agent, tool, args string) (transcript.Result, error) {
-	result, err := p.backend.gate.Direct(ctx, gate.DirectCall{Who: p.Who, Namespace: namespace, Agent: agent, Tool: tool, Args: args})
+	answer, err := p.backend.callers.Run(ctx, callers.RunnerCall{Who: p.Who, Namespace: namespace, Agent: agent, Tool: tool, Args: args})
+	result := answer.Result
 	switch {
-	case result.Outcome == transcript.Denied:
-		return result, Refuse(http.StatusForbidden, "%s", result.Text)
-	case result.Outcome == transcript.Refused, trouble.Is(err, registry.ToolServerNotFound):
+	case errors.Is(err, callers.ErrNoSuchTool), trouble.Is(err, registry.ToolServerNotFound):
 		return result, Refuse(http.StatusNotFound, "there is no tool %q in namespace %s; write it as <server>.<tool>, as `holdpoint tools` does", tool, namespace)
 	case IsTrouble(err):
 		return transcript.Result{Outcome: transcript.Failed, Text: "This call was not run: " + err.Error()}, nil
+	case err != nil:
+		return result, err
+	case result.Outcome == transcript.Denied:
+		return result, Refuse(http.StatusForbidden, "%s", result.Text)
+	case answer.StaleNotice != "":
+		return transcript.Result{Outcome: transcript.Failed, Text: answer.StaleNotice + "\n\n" + result.Text}, nil
+	case result.Outcome == transcript.Refused:
+		result.Outcome = transcript.Failed
 	}
-	return result, err
+	if answer.RepeatNotice != "" {
+		result.Text += "\n\n" + answer.RepeatNotice
+	}
+	return result, nil
 }

@@ -2,20 +2,17 @@ package access
 
 import (
 	"context"
-	"errors"
 	"net/http"
-	"time"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
-	"github.com/holdpoint/holdpoint/internal/gate"
-	"github.com/holdpoint/holdpoint/internal/live"
+	"github.com/holdpoint/holdpoint/internal/callers"
 	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
-// Ask raises an approval or a question, which admission checks and stamps as the person's own.
+// Ask creates an approval or a question, which admission checks and stamps as the person's own.
 func (p *Person) Ask(ctx context.Context, asking actions.Asking, request v1alpha1.Request) (v1alpha1.Request, error) {
 	if err := p.Require(ctx, "get", ResourceOf(request.Ref().Kind), asking.Namespace, ""); err != nil {
 		return nil, err
@@ -24,21 +21,27 @@ func (p *Person) Ask(ctx context.Context, asking actions.Asking, request v1alpha
 	if err != nil {
 		return nil, err
 	}
-	if count, limit := p.backend.gate.Pending(ctx, caller); count >= limit {
+	count, limit, err := p.backend.callers.PendingRequests(ctx, caller)
+	if err != nil {
+		return nil, err
+	}
+	if count >= limit {
 		asking.NoRoom = actions.Conflict("%d requests already wait for a person, which is the limit; ask again when some are settled", limit)
 	}
 	if p.IsPod() {
 		return p.askForRun(ctx, caller, asking, request)
 	}
-	asking.Caller, asking.For = p.Who.Username, p.Represents
-	return actions.Ask(ctx, actions.OnBehalfOf(p.backend.direct, p.Who), asking, request)
+	asking.Caller = p.Who.Username
+	asking.For = p.Represents
+	return actions.Ask(ctx, actions.OnBehalfOf(p.backend.uncached, p.Who), asking, request)
 }
 
-// caller checks "represent" itself, since the gate raises approvals in the manager's name.
-func (p *Person) caller(ctx context.Context, namespace string) (gate.Caller, error) {
-	caller := gate.Caller{Namespace: namespace, Username: p.Who.Username, Requester: p.Who.Identity}
+// caller returns the person as an outside caller. It checks the "represent" verb here, since
+// the gate creates requests in the manager's name and admission therefore does not check that verb.
+func (p *Person) caller(ctx context.Context, namespace string) (callers.Caller, error) {
+	caller := callers.Caller{Namespace: namespace, Username: p.Who.Username, Requester: p.Who.Identity}
 	if p.IsPod() {
-		caller.Username, caller.Requester, caller.Run, caller.Pod = p.Who.Username+" "+p.Who.UserUID, p.run.Spec.Requester, p.run, p.pod
+		caller = callers.Caller{Namespace: namespace, Username: p.Who.Username + " " + p.Who.UserUID, Requester: p.run.Spec.Requester, Run: p.run, Pod: p.pod}
 	}
 	if p.Represents == "" || p.Represents == caller.Requester.Username {
 		return caller, nil
@@ -47,46 +50,32 @@ func (p *Person) caller(ctx context.Context, namespace string) (gate.Caller, err
 	return caller, p.Require(ctx, "represent", "users", namespace, p.Represents)
 }
 
-// user is caller, for one that must be allowed to use an agent.
-func (p *Person) user(ctx context.Context, namespace, agent string) (gate.Caller, error) {
+// callerOfAgent is caller, for a person who must be allowed to use an Agent.
+func (p *Person) callerOfAgent(ctx context.Context, namespace, agent string) (callers.Caller, error) {
 	if err := p.Require(ctx, "use", "agents", namespace, agent); err != nil {
-		return gate.Caller{}, err
+		return callers.Caller{}, err
 	}
 	return p.caller(ctx, namespace)
 }
 
 // LocalCall is a call that the person will make themselves.
-type LocalCall = gate.LocalCall
+type LocalCall = callers.LocalCall
 
-// Permit asks the gate about a call that the person will make themselves. It answers when that is settled, or when wait ends.
-func (p *Person) Permit(ctx, wait context.Context, namespace string, call LocalCall) (permit gate.Permit, err error) {
-	var watcher *live.Watcher
-	for races := 0; ; {
-		if call.Caller, err = p.user(ctx, namespace, call.Agent); err != nil {
-			return permit, err
-		}
-		switch permit, err = p.backend.gate.Local(ctx, call); {
-		case errors.Is(err, gate.ErrRaced) && races < 8:
-			races++
-			time.Sleep(5 * time.Millisecond << races) // for the cache
-			continue
-		case errors.Is(err, gate.ErrRaced):
-			return permit, Refuse(http.StatusServiceUnavailable, "%v; send the same again", err)
-		case trouble.Is(err, registry.AgentNotFound):
-			return permit, Refuse(http.StatusNotFound, "%v", err)
-		case err != nil || permit.Status != gate.PermitPending || wait.Err() != nil:
-			return permit, err
-		case watcher == nil:
-			call.Held = permit.ID
-			watcher = p.backend.hub.Watch(wait, live.Topic{Namespace: namespace, Name: permit.ID})
-			continue
-		}
-		select {
-		case <-wait.Done():
-			return permit, nil
-		case <-watcher.Changed:
-		}
+// Permit asks the gate about a call that the person will make themselves. It answers when the call is settled, or when wait ends.
+func (p *Person) Permit(ctx, wait context.Context, namespace string, call LocalCall) (callers.Permit, error) {
+	caller, err := p.callerOfAgent(ctx, namespace, call.Agent)
+	if err != nil {
+		return callers.Permit{}, err
 	}
+	call.Caller = caller
+	permit, err := p.backend.callers.Permit(ctx, wait, call, func(ctx context.Context) error {
+		_, err := p.callerOfAgent(ctx, namespace, call.Agent)
+		return err
+	})
+	if trouble.Is(err, registry.AgentNotFound) {
+		return permit, Refuse(http.StatusNotFound, "%v", err)
+	}
+	return permit, err
 }
 
 // Report records how the person's own approved call ended.
@@ -95,5 +84,5 @@ func (p *Person) Report(ctx context.Context, namespace, id string, result transc
 	if err != nil {
 		return err
 	}
-	return p.backend.gate.Report(ctx, caller, id, result)
+	return p.backend.callers.Report(ctx, caller, id, result)
 }

@@ -6,33 +6,25 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
-
-	"golang.org/x/sync/errgroup"
-	eventsv1 "k8s.io/api/events/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
-	"github.com/holdpoint/holdpoint/internal/audit"
-	"github.com/holdpoint/holdpoint/internal/gate"
-	"github.com/holdpoint/holdpoint/internal/live"
+	"github.com/holdpoint/holdpoint/internal/callers"
 	"github.com/holdpoint/holdpoint/internal/registry"
+	"github.com/holdpoint/holdpoint/internal/store"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
-// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=get
-
-// Gateway is an agent's tools, as one caller may use them.
+// Gateway is an Agent's tools, as one caller may use them.
 type Gateway struct {
 	Agent  *v1alpha1.Agent
 	person *Person
-	caller gate.Caller
+	caller callers.Caller
 }
 
-// Gateway checks the person's right to an agent. It believes a recent answer, or each call would cost an access review.
+// Gateway checks the person's right to use an Agent. It accepts a recent access review, or each call would cost a review.
 func (p *Person) Gateway(ctx context.Context, namespace, name string) (*Gateway, error) {
-	caller, err := p.remembering().user(ctx, namespace, name)
+	caller, err := p.withCachedReviews().callerOfAgent(ctx, namespace, name)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +32,7 @@ func (p *Person) Gateway(ctx context.Context, namespace, name string) (*Gateway,
 	if trouble.Is(err, registry.AgentNotFound) {
 		return nil, Refuse(http.StatusNotFound, "%v", err)
 	}
-	return &Gateway{agent, p, caller}, err
+	return &Gateway{Agent: agent, person: p, caller: caller}, err
 }
 
 // Tools lists what the gateway offers. A server that is down keeps its last known tools.
@@ -52,106 +44,69 @@ func (g *Gateway) Tools(ctx context.Context) ([]registry.Entry, error) {
 	return registry.Named(g.Agent, offers), err
 }
 
-// Open gives the result of a call that needs nobody, or else the request that it waits for.
-func (g *Gateway) Open(ctx context.Context, tool transcript.Tool, args string) (*transcript.Result, v1alpha1.Request, error) {
-	return g.person.backend.relay.Open(ctx, gate.RelayedCall{Caller: g.caller, Agent: g.Agent, Tool: tool.Name, Alias: tool.Alias, Args: args})
+type (
+	// Answer is a call's result, as one request gets it.
+	Answer = callers.Answer
+	// UnfinishedError is for a request that ends before its call does.
+	UnfinishedError = callers.UnfinishedError
+)
+
+// GatewayRequest is one tools/call request.
+type GatewayRequest struct {
+	Tool transcript.Tool
+	Args string
+	// Key is the client's own idempotency key, if it sent a key.
+	Key string
+	// RequestID is from Gateway.RequestID. It is empty if the client cannot cancel by notification.
+	RequestID string
+	// Hold is called when the request starts to wait. It returns a context that ends when the request has waited long enough.
+	Hold func() context.Context
 }
 
-// Unfinished says how far a held call had come when its caller stopped waiting.
-type Unfinished struct {
-	Resolved bool
-	// Trouble is why the latest try to run it failed, if it did.
-	Trouble error
+// Call returns the result of a call. After any error but an *UnfinishedError, this request has run nothing.
+func (g *Gateway) Call(ctx context.Context, request GatewayRequest) (Answer, error) {
+	return g.person.backend.callers.Gateway(ctx, callers.GatewayCall{
+		Caller: g.caller, Agent: g.Agent, Tool: request.Tool.Name, Alias: request.Tool.Alias, Args: request.Args, Key: request.Key,
+	}, connection{gateway: g, request: request, ended: ctx.Err})
 }
 
-func (*Unfinished) Error() string { return "the call has no result yet" }
-
-// Await gives a held call's result, and puts on record that its caller has it. When ctx
-// ends first, the error is an *Unfinished. The ticket names the caller's request, as in GiveUp.
-func (g *Gateway) Await(ctx context.Context, request v1alpha1.Request, ticket string) (*transcript.Result, error) {
-	b, ref, progress := g.person.backend, request.Ref(), &Unfinished{}
-	changed := b.hub.Watch(ctx, live.Topic{Namespace: g.Agent.Namespace, Name: ref.Name}).Changed
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		var retry <-chan time.Time
-		request, err := b.gate.Fetch(ctx, g.Agent.Namespace, ref)
-		if err == nil && request == nil {
-			return &transcript.Result{Outcome: transcript.Cancelled, Text: gate.TextDeleted}, nil
-		}
-		if err == nil && !v1alpha1.IsPending(request) {
-			progress.Resolved = true
-			var result *transcript.Result
-			if result, err = g.collect(ctx, request, ticket); err == nil || errors.Is(err, ErrGaveUp) || isRefusal(err) {
-				return result, err
-			}
-		}
-		if problem, isTrouble := errors.AsType[*trouble.Error](err); isTrouble && problem.RetryWithin > 0 {
-			retry = time.After(problem.RetryWithin) // another replica has the claim, and its outcome will signal
-		} else if err != nil {
-			if retry = time.After(pause); isTrouble {
-				progress.Trouble, retry = err, time.After(max(pause, time.Second))
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return nil, progress
-		case <-changed:
-		case <-retry:
-		}
-	}
+// RequestID names one of the caller's requests on every replica, by the request's MCP session and its JSON-RPC id.
+func (g *Gateway) RequestID(session, id string) string {
+	return fmt.Sprintf("cancelled-%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{g.Agent.Name, g.caller.Username, session, id})))
 }
 
-func (g *Gateway) collect(ctx context.Context, request v1alpha1.Request, ticket string) (*transcript.Result, error) {
-	var checks errgroup.Group
-	checks.Go(func() error { return g.checkPresent(ctx, ticket) })
-	checks.Go(func() error {
-		_, err := g.person.user(ctx, g.Agent.Namespace, g.Agent.Name)
-		return err
-	})
-	if err := checks.Wait(); err != nil {
-		return nil, err
-	}
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case done := <-g.person.backend.relay.Complete(ctx, request):
-		if done.Err != nil {
-			return nil, done.Err
+// Cancel tells whichever replica serves a request that its caller has cancelled it. Some clients
+// keep the connection open after that, and would never read a result that is sent on it.
+func (g *Gateway) Cancel(ctx context.Context, requestID string) error {
+	return store.Mark(ctx, g.person.backend.store, store.Marker(g.Agent.Namespace, requestID))
+}
+
+var errCancelled = errors.New("the caller has cancelled its request")
+
+// connection implements callers.Connection.
+type connection struct {
+	gateway *Gateway
+	request GatewayRequest
+	// ended returns an error once the HTTP request has ended.
+	ended func() error
+}
+
+func (c connection) Hold() context.Context { return c.request.Hold() }
+
+func (c connection) CheckPresent(ctx context.Context) error {
+	if c.request.RequestID != "" {
+		cancelledAt, err := store.MarkedAt(ctx, c.gateway.person.backend.store, store.Marker(c.gateway.Agent.Namespace, c.request.RequestID))
+		if err != nil {
+			return err
 		}
-		if err := g.checkPresent(ctx, ticket); err != nil {
-			return nil, err
+		if !cancelledAt.IsZero() {
+			return errCancelled
 		}
-		// Once this is on its way, the result must be too.
-		answer := done.Val.(*gate.Answer)
-		return answer.Result, answer.HandOver(context.WithoutCancel(ctx), g.caller.Pod)
 	}
+	return c.ended()
 }
 
-// ErrGaveUp is for a request that its caller has cancelled.
-var ErrGaveUp = errors.New("the caller has cancelled its request")
-
-// Ticket names one of the caller's requests, by its session and its id.
-func (g *Gateway) Ticket(session, id string) string {
-	return fmt.Sprintf("gave-up.%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{g.Agent.Namespace, g.Agent.Name, g.caller.Username, session, id})))
-}
-
-// GiveUp tells the replica that holds a request that its caller has cancelled it. Some clients keep
-// the connection open after that, and a result sent on it would be lost. An Event goes away by itself.
-func (g *Gateway) GiveUp(ctx context.Context, ticket string) error {
-	if !g.person.backend.relay.Waits(ctx, g.caller) {
-		return nil
-	}
-	event := audit.NewEvent(audit.SubjectOf(v1alpha1.KindAgent, g.Agent), false, "CallerGaveUp", g.caller.Username+" stopped waiting for a call")
-	event.Name = ticket
-	return client.IgnoreAlreadyExists(g.person.backend.direct.Create(ctx, event))
-}
-
-func (g *Gateway) checkPresent(ctx context.Context, ticket string) error {
-	if ticket == "" {
-		return ctx.Err()
-	}
-	err := g.person.backend.direct.Get(ctx, client.ObjectKey{Namespace: g.Agent.Namespace, Name: ticket}, &eventsv1.Event{})
-	if err == nil {
-		return ErrGaveUp
-	}
-	return client.IgnoreNotFound(err)
+func (c connection) CheckAllowed(ctx context.Context) error {
+	_, err := c.gateway.person.callerOfAgent(ctx, c.gateway.Agent.Namespace, c.gateway.Agent.Name)
+	return err
 }

@@ -54,8 +54,3 @@ func IsTrouble(err error) bool {
 	_, ok := errors.AsType[*trouble.Error](err)
 	return ok
 }
-
-func isRefusal(err error) bool {
-	_, ok := errors.AsType[*Refusal](err)
-	return ok
-}

@@ -78,13 +78,13 @@ func (p *Person) Inbox() *actions.Inbox { return actions.NewInbox(p.Who.Identity
 // Decide passes on a decision, which admission judges as the person's own.
 func (p *Person) Decide(ctx context.Context, approval *v1alpha1.ToolApproval, d v1alpha1.Decision, via string) error {
 	d.Proxy = v1alpha1.Proxy{OnBehalfOf: &p.Who, Via: via}
-	return p.resolve(ctx, approval, func() error { return actions.Decide(ctx, p.backend.direct, approval, d) })
+	return p.resolve(ctx, approval, func() error { return actions.Decide(ctx, p.backend.uncached, approval, d) })
 }
 
 // Answer passes on answers, which admission judges as the person's own.
 func (p *Person) Answer(ctx context.Context, question *v1alpha1.ToolQuestion, answers []v1alpha1.Answer, via string) error {
 	response := v1alpha1.Response{Answers: answers, Proxy: v1alpha1.Proxy{OnBehalfOf: &p.Who, Via: via}}
-	return p.resolve(ctx, question, func() error { return actions.Answer(ctx, p.backend.direct, question, response) })
+	return p.resolve(ctx, question, func() error { return actions.Answer(ctx, p.backend.uncached, question, response) })
 }
 
 func (p *Person) resolve(ctx context.Context, request v1alpha1.Request, send func() error) error {

@@ -23,7 +23,7 @@ func (p *Person) origin() v1alpha1.Origin {
 // Start creates a run, which admission checks and stamps as the person's own.
 func (p *Person) Start(ctx context.Context, namespace string, spec v1alpha1.AgentRunSpec) (*v1alpha1.AgentRun, error) {
 	spec.Origin = p.origin()
-	run, err := actions.Start(ctx, actions.OnBehalfOf(p.backend.direct, p.Who), client.ObjectKey{Namespace: namespace}, spec)
+	run, err := actions.Start(ctx, actions.OnBehalfOf(p.backend.uncached, p.Who), client.ObjectKey{Namespace: namespace}, spec)
 	if err == nil {
 		p.backend.settle(ctx, run, false)
 	}
@@ -59,7 +59,7 @@ func (p *Person) Stop(ctx context.Context, run *v1alpha1.AgentRun) error {
 	if run.Status.Phase.Finished() {
 		return nil
 	}
-	return actions.Stop(ctx, p.backend.direct, run)
+	return actions.Stop(ctx, p.backend.uncached, run)
 }
 
 // mayRead checks that the person could read all that a transcript is made of.
@@ -95,7 +95,7 @@ func (b *Backend) transcript(ctx context.Context, run *v1alpha1.AgentRun) (trans
 	if snapshot, ok := b.finished.Get(run.UID); ok {
 		return snapshot, nil
 	}
-	reader := actions.NewReader(b.direct, run)
+	reader := actions.NewReader(b.uncached, b.store, run)
 	snapshot, err := reader.Read(ctx)
 	if err != nil {
 		return snapshot, err
@@ -109,7 +109,8 @@ func (b *Backend) transcript(ctx context.Context, run *v1alpha1.AgentRun) (trans
 
 // History gives the conversation before a run's prompt.
 func (p *Person) History(ctx context.Context, run *v1alpha1.AgentRun) ([]v1alpha1.Message, error) {
-	return actions.History(ctx, p.backend.cached, run)
+	history, err := actions.ReadHistory(ctx, p.backend.cached, p.backend.store, run)
+	return history.Messages, err
 }
 
 // Follower gives a run's transcript each time that it may have grown.
@@ -126,7 +127,7 @@ type Follower struct {
 // Follow watches a run until ctx ends. It costs no request while the run waits.
 func (p *Person) Follow(ctx context.Context, run *v1alpha1.AgentRun) (*Follower, error) {
 	f := &Follower{
-		person: p, run: run, reader: actions.NewReader(p.backend.direct, run),
+		person: p, run: run, reader: actions.NewReader(p.backend.uncached, p.backend.store, run),
 		watcher: p.backend.hub.Watch(ctx, live.Topic{Namespace: run.Namespace, Name: run.Name}),
 	}
 	return f, f.check(ctx)

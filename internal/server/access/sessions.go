@@ -46,7 +46,7 @@ func (p *Person) withRuns(ctx context.Context, session *v1alpha1.AgentSession) (
 // OpenSession creates a session, which admission checks and stamps as the person's own.
 func (p *Person) OpenSession(ctx context.Context, namespace string, spec v1alpha1.AgentSessionSpec) (Session, error) {
 	spec.Origin = p.origin()
-	session, err := actions.OpenSession(ctx, actions.OnBehalfOf(p.backend.direct, p.Who), namespace, spec)
+	session, err := actions.OpenSession(ctx, actions.OnBehalfOf(p.backend.uncached, p.Who), namespace, spec)
 	if err == nil {
 		p.backend.settle(ctx, session, false)
 	}
@@ -96,11 +96,11 @@ func (p *Person) DeleteSession(ctx context.Context, session Session) error {
 		return err
 	}
 	for _, run := range slices.Backward(session.Runs) { // or ending one would start the next
-		if err := p.backend.direct.Delete(ctx, run, client.Preconditions{UID: &run.UID}); client.IgnoreNotFound(err) != nil {
+		if err := p.backend.uncached.Delete(ctx, run, client.Preconditions{UID: &run.UID}); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
-	if err := p.backend.direct.Delete(ctx, session.AgentSession, client.Preconditions{UID: &session.UID}); err != nil {
+	if err := p.backend.uncached.Delete(ctx, session.AgentSession, client.Preconditions{UID: &session.UID}); err != nil {
 		return err
 	}
 	p.backend.settle(ctx, session.AgentSession, true)

@@ -14,8 +14,8 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/authz"
+	"github.com/holdpoint/holdpoint/internal/callers"
 	"github.com/holdpoint/holdpoint/internal/decision"
-	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/server/auth"
@@ -26,7 +26,7 @@ import (
 func (b *Backend) asPod(ctx context.Context, token auth.Pod) (*Person, error) {
 	pod, key := &corev1.Pod{}, client.ObjectKey{Namespace: token.Namespace, Name: token.Name}
 	if b.cached.Get(ctx, key, pod) != nil {
-		if err := b.direct.Get(ctx, key, pod); client.IgnoreNotFound(err) != nil {
+		if err := b.uncached.Get(ctx, key, pod); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 	}
@@ -34,7 +34,7 @@ func (b *Backend) asPod(ctx context.Context, token auth.Pod) (*Person, error) {
 	if pod.UID != token.UID || job == nil || name == "" {
 		return nil, fmt.Errorf("this token's pod is not that of a run; %w", auth.ErrAnonymous)
 	}
-	run, err := b.gate.FetchRun(ctx, pod.Namespace, v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: name}, UID: types.UID(pod.Labels[v1alpha1.LabelRunUID])})
+	run, err := b.callers.Gate.FetchRun(ctx, pod.Namespace, v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: name}, UID: types.UID(pod.Labels[v1alpha1.LabelRunUID])})
 	switch {
 	case err != nil:
 		return nil, err
@@ -63,7 +63,7 @@ func (p *Person) sees(request v1alpha1.Request) bool {
 }
 
 // askForRun raises a pod's ask in the manager's name, as its run's.
-func (p *Person) askForRun(ctx context.Context, caller gate.Caller, asking actions.Asking, request v1alpha1.Request) (v1alpha1.Request, error) {
+func (p *Person) askForRun(ctx context.Context, caller callers.Caller, asking actions.Asking, request v1alpha1.Request) (v1alpha1.Request, error) {
 	if asking.Key == "" {
 		return nil, Refuse(http.StatusBadRequest, "a workload's ask needs a key, by which it is found when the program starts again")
 	}
@@ -82,6 +82,6 @@ func (p *Person) askForRun(ctx context.Context, caller gate.Caller, asking actio
 	spec := request.RequestSpec()
 	spec.RunRef, spec.AgentRef, spec.Context, spec.Requester = new(p.run.Ref()), &p.run.Spec.AgentRef, p.run.Spec.Context, caller.Requester
 	spec.Requirements, spec.Channel = []v1alpha1.Requirement{requirement}, cmp.Or(p.run.Spec.Channel, agent.Spec.Channel)
-	asking.Caller, asking.For = p.backend.gate.Manager, caller.Requester.Username
-	return actions.Ask(ctx, p.backend.direct, asking, request)
+	asking.Caller, asking.For = p.backend.callers.Gate.Manager, caller.Requester.Username
+	return actions.Ask(ctx, p.backend.uncached, asking, request)
 }

@@ -16,19 +16,18 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 
-	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/display"
-	"github.com/holdpoint/holdpoint/internal/journal"
 	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 	"github.com/holdpoint/holdpoint/internal/transcript"
-	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
 const (
 	defaultHold    = 45 * time.Second
 	progressPeriod = 5 * time.Second
+	longestKey     = 256
 	repeat         = " Repeat the same call, with the same arguments, to get its result."
 )
 
@@ -36,22 +35,24 @@ const (
 type call struct {
 	*access.Gateway
 	message
-	w      http.ResponseWriter
-	r      *http.Request
-	ticket string
+	w http.ResponseWriter
+	r *http.Request
+	// requestID is empty if the client has no session.
+	requestID string
 	// streaming is true once the response has begun as server-sent events.
 	streaming bool
 }
 
 func (h *handler) call(c *call) {
-	ctx, cancel := context.WithCancelCause(c.r.Context())
-	defer cancel(nil)
-	if c.ticket != "" {
-		h.open.Store(c.ticket, cancel)
-		defer h.open.Delete(c.ticket)
+	ctx, cancel := context.WithCancel(c.r.Context())
+	defer cancel()
+	if c.requestID != "" {
+		h.open.Store(c.requestID, cancel)
+		defer h.open.Delete(c.requestID)
 	}
 	entries, err := c.Tools(ctx)
 	i := slices.IndexFunc(entries, func(entry registry.Entry) bool { return entry.Alias == c.Params.Name })
+	key, keyIsValid := c.key()
 	switch name := c.r.Header.Get("Mcp-Name"); {
 	case err != nil:
 		refuse(c.w, err)
@@ -59,34 +60,54 @@ func (h *handler) call(c *call) {
 		c.fail(http.StatusBadRequest, mcp.CodeHeaderMismatch, "Mcp-Method or Mcp-Name differs from the body")
 	case i < 0:
 		c.fail(http.StatusOK, jsonrpc.CodeInvalidParams, fmt.Sprintf("unknown tool %q", display.Clip(c.Params.Name, 200)))
+	case !keyIsValid:
+		c.fail(http.StatusOK, jsonrpc.CodeInvalidParams, fmt.Sprintf(`_meta["holdpoint.dev/idempotencyKey"] must be a string of 1 to %d bytes, such as a UUID`, longestKey))
 	default:
-		result, request, err := c.Open(ctx, entries[i].Tool, string(c.Params.Arguments))
-		if request != nil && err == nil {
-			result, err = c.hold(ctx, h.running, request)
-		}
-		c.answer(http.StatusOK, fitTo(entries[i], resultOf(result, err)))
+		answer, err := c.await(ctx, h.running, access.GatewayRequest{Tool: entries[i].Tool, Args: string(c.Params.Arguments), Key: key, RequestID: c.requestID})
+		c.answer(http.StatusOK, fitTo(entries[i], resultOf(answer, err)))
 	}
 }
 
-// hold waits for the call's result for as long as the Agent says, or until the manager shuts down.
-func (c *call) hold(ctx, running context.Context, request v1alpha1.Request) (*transcript.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Agent.Spec.Gateway.Hold.Or(defaultHold))
-	defer context.AfterFunc(running, cancel)()
-	var telling sync.WaitGroup
-	defer telling.Wait()
-	defer cancel()
-	c.streaming = true
-	c.w.Header().Set("Content-Type", "text/event-stream")
-	c.w.Header().Set("X-Accel-Buffering", "no")
-	telling.Go(func() { c.tellProgress(ctx) })
-	return c.Await(ctx, request, c.ticket)
+// key returns the client's own idempotency key, or "" if it sent no key.
+func (c *call) key() (key string, valid bool) {
+	sent := c.Params.Meta.Key
+	if len(sent) == 0 || sent.Kind() == 'n' {
+		return "", true
+	}
+	err := json.Unmarshal(sent, &key)
+	return key, err == nil && key != "" && len(key) <= longestKey
+}
+
+// await returns the call's answer. Once the call must wait, the response becomes a stream of progress,
+// and the wait lasts for as long as the Agent says, or until the manager shuts down.
+func (c *call) await(ctx, running context.Context, request access.GatewayRequest) (access.Answer, error) {
+	var progress sync.WaitGroup
+	defer progress.Wait()
+	holding, endHold := context.WithCancel(ctx)
+	defer endHold()
+	request.Hold = sync.OnceValue(func() context.Context {
+		c.streaming = true
+		c.w.Header().Set("Content-Type", "text/event-stream")
+		c.w.Header().Set("X-Accel-Buffering", "no")
+		progress.Go(func() { c.tellProgress(holding) })
+		progress.Go(func() {
+			defer endHold()
+			select {
+			case <-time.After(c.Agent.Spec.Gateway.Hold.Or(defaultHold)):
+			case <-running.Done():
+			case <-holding.Done():
+			}
+		})
+		return holding
+	})
+	return c.Call(ctx, request)
 }
 
 func (c *call) tellProgress(ctx context.Context) {
 	for count := 0; ; count++ {
 		if token := c.Params.Meta.ProgressToken; token.Kind() == '"' || token.Kind() == '0' {
 			fmt.Fprintf(c.w, `data: {"jsonrpc":"2.0","method":"notifications/progress","params":`+
-				`{"progressToken":%s,"progress":%d,"message":"Waiting for a person"}}`+"\n\n", token, count)
+				`{"progressToken":%s,"progress":%d,"message":"Waiting for a person, or for the call's result"}}`+"\n\n", token, count)
 		} else {
 			fmt.Fprint(c.w, ": waiting\n\n")
 		}
@@ -99,23 +120,42 @@ func (c *call) tellProgress(ctx context.Context) {
 	}
 }
 
-// resultOf puts all that is not the tool's own answer in words for a model, which never say how to approve.
-func resultOf(result *transcript.Result, err error) *transcript.MCPResult {
-	switch unfinished, isUnfinished := errors.AsType[*access.Unfinished](err); {
-	case isUnfinished && !unfinished.Resolved:
+// resultOf puts all that is not the tool's own answer in words for a model. Those words never say how to approve.
+func resultOf(answer access.Answer, err error) *transcript.MCPResult {
+	unfinished, isUnfinished := errors.AsType[*access.UnfinishedError](err)
+	switch {
+	case isUnfinished && unfinished.WaitsForPerson:
 		return transcript.TextResult("Pending: this call waits for a person, and has not run."+repeat, true)
 	case isUnfinished && unfinished.Trouble != nil:
 		return transcript.TextResult("Pending: "+unfinished.Trouble.Error()+"."+repeat, true)
-	case isUnfinished || errors.Is(err, access.ErrGaveUp) || trouble.Is(err, trouble.CallInFlight) || errors.Is(err, journal.ErrFenced):
+	case isUnfinished:
 		return transcript.TextResult("Pending: this call has no result yet."+repeat, true)
 	case err != nil:
 		return transcript.TextResult("This request ran nothing: "+access.Classify(err).Message+".", true)
-	case result.MCP != nil:
-		return result.MCP
-	case result.EndsRun && result.Outcome != transcript.Unknown: // its reason is for the record
-		return transcript.TextResult("This call was cancelled, and was not run.", true)
 	}
-	return transcript.TextResult(result.Text, !slices.Contains([]transcript.Outcome{transcript.Succeeded, transcript.Answered, transcript.Skipped}, result.Outcome))
+	result := answer.MCP
+	if result == nil || (result.Error != nil && answer.StaleNotice != "") {
+		isError := !slices.Contains([]transcript.Outcome{transcript.Succeeded, transcript.Answered, transcript.Skipped}, answer.Outcome)
+		result = transcript.TextResult(answer.TextForCaller(), isError)
+	}
+	switch {
+	case answer.StaleNotice != "":
+		return &transcript.MCPResult{IsError: true, Content: joinContent(transcript.TextResult(answer.StaleNotice, true), result)}
+	case answer.RepeatNotice != "" && result.Error == nil:
+		withNotice := *result
+		withNotice.Content = joinContent(result, transcript.TextResult(answer.RepeatNotice, false))
+		return &withNotice
+	}
+	return result
+}
+
+// joinContent returns the parts of two results as one JSON array, with each part's bytes unchanged.
+func joinContent(first, second *transcript.MCPResult) []byte {
+	var parts []string
+	for _, part := range slices.Concat(gjson.ParseBytes(first.Content).Array(), gjson.ParseBytes(second.Content).Array()) {
+		parts = append(parts, part.Raw)
+	}
+	return []byte("[" + strings.Join(parts, ",") + "]")
 }
 
 // fitTo keeps a client from throwing away a result whose structure is not what the tool's listing promises.

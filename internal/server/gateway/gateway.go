@@ -37,7 +37,7 @@ type handler struct {
 	backend       *access.Backend
 	authenticator *auth.Authenticator
 	sdk           http.Handler
-	// open holds the context.CancelCauseFunc of each call in progress, by its ticket.
+	// open holds the context.CancelFunc of each call in progress, by its access.Gateway.RequestID.
 	open sync.Map
 }
 
@@ -73,6 +73,7 @@ type message struct {
 		RequestID jsontext.Value `json:"requestId"`
 		Meta      struct {
 			ProgressToken jsontext.Value `json:"progressToken"`
+			Key           jsontext.Value `json:"holdpoint.dev/idempotencyKey"`
 			Protocol      string         `json:"io.modelcontextprotocol/protocolVersion"`
 		} `json:"_meta"`
 	} `json:"params"`
@@ -93,20 +94,20 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost || jsonv2.Unmarshal(body, &m, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil {
 		m = message{}
 	}
-	ticket := func(id jsontext.Value) string {
+	requestID := func(id jsontext.Value) string {
 		if session := r.Header.Get(sessionHeader); session != "" {
-			return gateway.Ticket(session, string(id))
+			return gateway.RequestID(session, string(id))
 		}
 		return "" // with no session, ids are not unique. Such a client cancels by closing its request.
 	}
 	switch m.Method {
 	case "tools/call":
 		if kind := m.ID.Kind(); kind == '"' || kind == '0' {
-			h.call(&call{Gateway: gateway, message: m, w: w, r: r, ticket: ticket(m.ID)})
+			h.call(&call{Gateway: gateway, message: m, w: w, r: r, requestID: requestID(m.ID)})
 			return
 		}
 	case "notifications/cancelled":
-		if err := h.cancel(r.Context(), gateway, ticket(m.Params.RequestID)); err != nil {
+		if err := h.cancel(r.Context(), gateway, requestID(m.Params.RequestID)); err != nil {
 			refuse(w, err)
 			return
 		}
@@ -138,13 +139,15 @@ func refuse(w http.ResponseWriter, err error) {
 	http.Error(w, refusal.Message, refusal.Status)
 }
 
-func (h *handler) cancel(ctx context.Context, gateway *access.Gateway, ticket string) error {
-	if cancel, here := h.open.Load(ticket); here {
-		cancel.(context.CancelCauseFunc)(access.ErrGaveUp)
-	} else if ticket != "" {
-		return gateway.GiveUp(ctx, ticket)
+func (h *handler) cancel(ctx context.Context, gateway *access.Gateway, requestID string) error {
+	if requestID == "" {
+		return nil
 	}
-	return nil
+	if cancel, servedHere := h.open.Load(requestID); servedHere {
+		cancel.(context.CancelFunc)()
+		return nil
+	}
+	return gateway.Cancel(ctx, requestID)
 }
 
 // toolList is a tools/list result whose tools are as their servers described them.
