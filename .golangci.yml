@@ -165,6 +165,11 @@ linters:
           - {pkg: github.com/holdpoint/holdpoint/internal/tools, desc: the loop reaches tools only through the gate}
           - {pkg: github.com/holdpoint/holdpoint/internal/egress, desc: the loop reaches tools only through the gate}
           - {pkg: net/http, desc: the loop reaches tools only through the gate}
+        server:
+          files: ["**/internal/server/*.go", "**/internal/server/**/*.go"]
+          list-mode: lax
+          deny:
+          - {pkg: github.com/holdpoint/holdpoint/internal/channel, desc: "channels use the server's access package, and the server knows nothing of channels"}
         pages:
           files: ["**/internal/server/api/*.go", "**/internal/server/console/*.go", "**/internal/server/gateway/*.go", "**/internal/channel/**/*.go", "**/internal/channel/*.go"]
           list-mode: lax

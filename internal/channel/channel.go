@@ -1,5 +1,5 @@
-// Package channel tells people of requests where they are, and takes their replies. It decides
-// nothing: a reply becomes the same status patch as any other, in the name of the mapped sender.
+// Package channel tells people of requests in their chat, and takes their replies. It decides
+// nothing: a reply becomes the same status patch as any other decision, in the name of the mapped sender.
 package channel
 
 import (
@@ -20,52 +20,57 @@ import (
 // Pattern is where a chat sends its replies.
 const Pattern = "POST /channels/{name}"
 
-// Chat is one version of an ApprovalChannel, at work on one replica. A *trouble.Error from it may name a time to wait.
+// RateLimited is the reason of a *trouble.Error that only says that a chat takes no more messages just now.
+const RateLimited = "RateLimited"
+
+// Chat is one version of an ApprovalChannel, at work on one replica. A *trouble.Error from a Chat may name a time to wait.
 type Chat interface {
-	// Check says whether its credentials work.
+	// Check returns an error if the channel's credentials do not work.
 	Check(context.Context) (summary string, err error)
-	// Tell sends a notice, or changes the message that the last delivery names. It gives the message's id.
-	Tell(ctx context.Context, notice Notice, last v1alpha1.Delivery) (messageID string, err error)
-	// Listen takes replies that are not sent to Pattern, until ctx ends.
+	// Send posts a notice, or changes the message that the last delivery names. It returns the message's id.
+	Send(ctx context.Context, notice Notice, last v1alpha1.Delivery) (messageID string, err error)
+	// Listen takes the replies that are not sent to Pattern, until ctx ends.
 	Listen(context.Context)
+	// Handler takes the replies that are sent to Pattern.
 	http.Handler
 }
 
-// Line is what a Chat has of the manager.
-type Line struct {
-	*Desk
+// Connection is what the manager gives a Chat to work with.
+type Connection struct {
+	*ReplyHandler
 	Channel *v1alpha1.ApprovalChannel
 	egress  *egress.Egress
-	// known holds the last value of each v1alpha1.SecretKeyRef.
-	known sync.Map
+	// lastSecrets holds the last value of each v1alpha1.SecretKeyRef.
+	lastSecrets sync.Map
 }
 
-// Secret reads one of the channel's Secrets. While the API server is slow it gives the last value, so that a click is acknowledged in time.
-func (l *Line) Secret(ctx context.Context, ref v1alpha1.SecretKeyRef) (string, error) {
-	last, haveLast := l.known.Load(ref)
+// Secret reads one of the channel's Secrets. While the API server is slow it returns the last value, so that a click is acknowledged in time.
+func (c *Connection) Secret(ctx context.Context, ref v1alpha1.SecretKeyRef) (string, error) {
+	last, haveLast := c.lastSecrets.Load(ref)
 	if haveLast {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, 500*time.Millisecond)
 		defer cancel()
 	}
-	value, err := l.egress.Secret(ctx, l.Namespace, ref)
-	switch _, isTrouble := errors.AsType[*trouble.Error](err); {
+	value, err := c.egress.Secret(ctx, c.Namespace, ref)
+	_, secretIsUnusable := errors.AsType[*trouble.Error](err)
+	switch {
 	case err == nil:
-		l.known.Store(ref, value)
-	case isTrouble:
-		l.known.Delete(ref)
+		c.lastSecrets.Store(ref, value)
+	case secretIsUnusable:
+		c.lastSecrets.Delete(ref)
 	case haveLast:
 		return last.(string), nil
 	}
 	return value, err
 }
 
-// Open reads a connection's Secrets.
-func (l *Line) Open(ctx context.Context, connection v1alpha1.Connection) (*egress.Endpoint, error) {
-	return l.egress.Open(ctx, l.Namespace, connection)
+// Endpoint reads the Secrets that requests to the chat need.
+func (c *Connection) Endpoint(ctx context.Context, settings v1alpha1.Connection) (*egress.Endpoint, error) {
+	return c.egress.Open(ctx, c.Namespace, settings)
 }
 
 // Timeout bounds one request to a chat.
-func Timeout(connection v1alpha1.Connection) time.Duration {
-	return connection.Timeout.Or(15 * time.Second)
+func Timeout(settings v1alpha1.Connection) time.Duration {
+	return settings.Timeout.Or(15 * time.Second)
 }

@@ -18,13 +18,13 @@ type Sender struct {
 	SlackGroups []string
 }
 
-// Identify gives the user that a sender stands for. None is ever one of Kubernetes' own.
+// Identify returns the user that a sender stands for. It never returns one of Kubernetes' own users or groups.
 func Identify(identities v1alpha1.Identities, sender Sender) (who v1alpha1.Identity, mapped bool) {
 	email := strings.ToLower(sender.Email)
 	switch i := slices.IndexFunc(identities.Users, func(user v1alpha1.MappedUser) bool { return user.ID == sender.ID }); {
 	case i >= 0:
 		who = identities.Users[i].Identity
-	case identities.ByEmail != nil && InDomains(email, identities.ByEmail.Domains) && len(email) == len(sender.Email): // lowering can make a look-alike plain
+	case identities.ByEmail != nil && InDomains(email, identities.ByEmail.Domains) && len(email) == len(sender.Email): // lowering the case can turn a look-alike letter into a plain letter, which changes the length
 		who.Username = identities.ByEmail.UsernamePrefix + email
 	case identities.ByID != nil && sender.ID != "":
 		who = v1alpha1.Identity{Username: identities.ByID.UsernamePrefix + sender.ID, Groups: identities.ByID.Groups}

@@ -25,7 +25,7 @@ type Notice struct {
 	UID     types.UID `json:"uid"`
 	To      string    `json:"to,omitempty"`
 	Thread  string    `json:"thread,omitempty"`
-	// Escalated is true in the second place.
+	// Escalated is true in the place that the request has escalated to.
 	Escalated bool `json:"escalated,omitempty"`
 
 	Title        string              `json:"title"`
@@ -50,14 +50,14 @@ type Notice struct {
 	ResolvedAt time.Time               `json:"resolvedAt,omitzero"`
 	Outcome    v1alpha1.ExecutionState `json:"outcome,omitempty"`
 
-	// Stage is what goes in a Delivery once this is shown.
+	// Stage is what a Delivery records once this notice has been shown.
 	Stage string `json:"-"`
 	// Needed are the requirements that are still open, and Excluded those who cannot help meet them.
 	Needed   []v1alpha1.Requirement `json:"-"`
 	Excluded []string               `json:"-"`
 }
 
-// NoticeOf describes a request for its first place, or else for the one that it escalates to.
+// NoticeOf describes a request for the place in its spec.channel, or with escalated for the place that it escalates to.
 func NoticeOf(request v1alpha1.Request, escalated bool, consoleURL string) Notice {
 	spec, status := request.RequestSpec(), request.RequestStatus()
 	n := Notice{
@@ -92,7 +92,8 @@ func NoticeOf(request v1alpha1.Request, escalated bool, consoleURL string) Notic
 			n.Progress += "; " + answer.QuestionID + ": " + answer.Answer
 		}
 	}
-	n.Title, n.Details = redactor.Scrub(spec.Title), redactor.Scrub(spec.Details)
+	n.Title = redactor.Scrub(spec.Title)
+	n.Details = redactor.Scrub(spec.Details)
 	for key, value := range spec.Context {
 		n.Context[key] = redactor.Scrub(value)
 	}
@@ -101,9 +102,14 @@ func NoticeOf(request v1alpha1.Request, escalated bool, consoleURL string) Notic
 
 func (n *Notice) addApproval(approval *v1alpha1.ToolApproval, redactor audit.Redactor) {
 	spec, votes := approval.Spec, approval.Status.Decisions
-	n.Tool, n.Effect, n.Args, n.Reason = spec.Tool, spec.Effect, redactor.Args(), redactor.Scrub(spec.Reason)
-	n.ApproveLabel, n.RejectLabel = cmp.Or(strings.TrimSpace(spec.ApproveLabel), "Approve"), cmp.Or(strings.TrimSpace(spec.RejectLabel), "Reject")
-	n.Needed, n.Excluded = decision.Unmet(spec.Requirements, votes, spec.Requester), decision.Approvers(votes)
+	n.Tool = spec.Tool
+	n.Effect = spec.Effect
+	n.Args = redactor.Args()
+	n.Reason = redactor.Scrub(spec.Reason)
+	n.ApproveLabel = cmp.Or(strings.TrimSpace(spec.ApproveLabel), "Approve")
+	n.RejectLabel = cmp.Or(strings.TrimSpace(spec.RejectLabel), "Reject")
+	n.Needed = decision.Unmet(spec.Requirements, votes, spec.Requester)
+	n.Excluded = decision.Approvers(votes)
 	if n.Phase == v1alpha1.RequestRejected && votes[len(votes)-1].Reason != "" {
 		n.Progress += ": " + redactor.Scrub(votes[len(votes)-1].Reason)
 	}
@@ -115,7 +121,7 @@ func (n *Notice) addApproval(approval *v1alpha1.ToolApproval, redactor audit.Red
 // Open reports whether the request can still be decided.
 func (n Notice) Open() bool { return n.Phase == v1alpha1.RequestPending }
 
-// stageOf differs whenever a message should: at each vote, at the resolution and at the outcome.
+// stageOf returns a value that changes whenever the request's message must change: at each vote, at the resolution and at the outcome.
 func stageOf(request v1alpha1.Request) string {
 	stage := string(request.RequestStatus().Phase)
 	switch approval, ok := request.(*v1alpha1.ToolApproval); {
@@ -153,8 +159,8 @@ var outcomes = map[v1alpha1.ExecutionState]string{
 	v1alpha1.ExecutionRefused: "The call was refused, and did not run.", v1alpha1.ExecutionUnknown: "The call's outcome is unknown: check at the tool.",
 }
 
-// Standing says who has decided and when, and how the call ended.
-func (n Notice) Standing() string {
+// StatusText says who has decided and when, and how the call ended.
+func (n Notice) StatusText() string {
 	if n.Open() {
 		return "Pending: " + display.Summary(n.Progress, 1000)
 	}

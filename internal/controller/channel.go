@@ -23,8 +23,8 @@ import (
 
 // channelReconciler says whether an ApprovalChannel's credentials work, and whether its messages arrive.
 type channelReconciler struct {
-	client      client.Client
-	switchboard *channel.Switchboard
+	client   client.Client
+	registry *channel.Registry
 
 	mu    sync.Mutex
 	queue reconcileQueue
@@ -32,11 +32,11 @@ type channelReconciler struct {
 	failures map[string]string
 }
 
-// SetupChannels adds the courier, and the reconciler that it reports to.
-func SetupChannels(ctx context.Context, mgr ctrl.Manager, courier *channel.Courier) error {
-	r := &channelReconciler{client: mgr.GetClient(), switchboard: courier.Switchboard, failures: map[string]string{}}
-	courier.Report = r.report
-	return errors.Join(channel.Index(ctx, mgr.GetFieldIndexer()), mgr.Add(courier), mgr.Add(courier.Switchboard),
+// SetupChannels adds the notifier, and the reconciler that it reports to.
+func SetupChannels(ctx context.Context, mgr ctrl.Manager, notifier *channel.Notifier) error {
+	r := &channelReconciler{client: mgr.GetClient(), registry: notifier.Registry, failures: map[string]string{}}
+	notifier.Report = r.report
+	return errors.Join(channel.Index(ctx, mgr.GetFieldIndexer()), mgr.Add(notifier), mgr.Add(notifier.Registry),
 		ctrl.NewControllerManagedBy(mgr).
 			For(&v1alpha1.ApprovalChannel{}, builder.WithPredicates(specChanged)).
 			WatchesRawSource(source.Func(func(_ context.Context, queue reconcileQueue) error {
@@ -65,7 +65,7 @@ func (r *channelReconciler) report(name string, failure error) {
 
 func (r *channelReconciler) Reconcile(ctx context.Context, object *v1alpha1.ApprovalChannel) (ctrl.Result, error) {
 	before, f, period := object.DeepCopy(), findings{invalid: policy.CheckChannel(object)}, time.Minute
-	chat, err := r.switchboard.Chat(ctx, object)
+	chat, err := r.registry.Chat(ctx, object)
 	if err != nil {
 		return again(retryPeriod, nil)
 	}

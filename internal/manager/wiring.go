@@ -123,9 +123,9 @@ func (w *wiring) serve(ctx context.Context) error {
 		return err
 	}
 	backend := access.NewBackend(w.callers, w.uncached)
-	switchboard := &channel.Switchboard{
-		Cache: w.GetCache(), Egress: w.egress, Connect: connectChannel,
-		Desk: &channel.Desk{Backend: backend, Client: w.GetClient(), Live: w.uncached, Store: w.callers.Store, Namespace: w.Namespace},
+	channels := &channel.Registry{
+		Cache: w.GetCache(), Egress: w.egress, NewChat: newChat,
+		Replies: &channel.ReplyHandler{Cluster: w.loop.Cluster, Backend: backend, Store: w.callers.Store, Namespace: w.Namespace},
 	}
 	replicas := &peers.Peers{Hub: w.loop.Hub, Sealer: authenticator.Sealer(), Leader: w.lease.Leader, Running: ctx}
 	w.GetWebhookServer().Register(peers.Path, replicas)
@@ -138,11 +138,12 @@ func (w *wiring) serve(ctx context.Context) error {
 		return err
 	}
 	w.http, err = server.Add(ctx, w.Manager, server.Config{
-		Address: w.HTTPAddress, CertDir: w.HTTPCertDir, Backend: backend, Channels: switchboard, Authenticator: authenticator, Ready: ready,
+		Address: w.HTTPAddress, CertDir: w.HTTPCertDir, Backend: backend, Authenticator: authenticator, Ready: ready,
+		Routes: map[string]http.Handler{channel.Pattern: channels},
 	})
 	return errors.Join(err,
 		w.Add(replicas),
-		controller.SetupChannels(ctx, w.Manager, &channel.Courier{Switchboard: switchboard, Audit: w.loop.Gate.Audit, ConsoleURL: w.Login.ExternalURL}),
+		controller.SetupChannels(ctx, w.Manager, &channel.Notifier{Cluster: w.loop.Cluster, Registry: channels, Audit: w.loop.Audit, ConsoleURL: w.Login.ExternalURL}),
 	)
 }
 
@@ -155,9 +156,9 @@ func (w *wiring) cacheSynced(request *http.Request) error {
 	return nil
 }
 
-func connectChannel(line *channel.Line) channel.Chat {
-	if line.Channel.Spec.Slack != nil {
-		return slack.New(line)
+func newChat(connection *channel.Connection) channel.Chat {
+	if connection.Channel.Spec.Slack != nil {
+		return slack.New(connection)
 	}
-	return chatwebhook.New(line)
+	return chatwebhook.New(connection)
 }

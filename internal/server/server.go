@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/holdpoint/holdpoint/internal/channel"
 	"github.com/holdpoint/holdpoint/internal/server/access"
 	"github.com/holdpoint/holdpoint/internal/server/api"
 	"github.com/holdpoint/holdpoint/internal/server/auth"
@@ -31,9 +30,9 @@ type Config struct {
 	CertDir       string
 	Backend       *access.Backend
 	Authenticator *auth.Authenticator
-	// Channels serves channel.Pattern.
-	Channels http.Handler
-	Ready    map[string]healthz.Checker
+	// Routes are served too, each at its pattern. They check their own callers.
+	Routes map[string]http.Handler
+	Ready  map[string]healthz.Checker
 }
 
 // Add serves on every replica. When ctx ends, so do open streams, and their runs go on.
@@ -63,7 +62,9 @@ func handler(running context.Context, config Config) http.Handler {
 	mux.HandleFunc("/mcp/", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "the gateway is at /mcp/<namespace>/<agent>, with no slash at the end", http.StatusNotFound)
 	})
-	mux.Handle(channel.Pattern, config.Channels)
+	for pattern, route := range config.Routes {
+		mux.Handle(pattern, route)
+	}
 	mux.Handle("/", console.Handler(running, config.Backend, config.Authenticator))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{

@@ -20,7 +20,7 @@ import (
 // Slack's limits on text, in UTF-16 units.
 const longestHeader, longestSection, longestLabel, longestButton, longestTitle = 150, 3000, 2000, 75, 24
 
-// Slack also refuses a message of some 11,000 characters in all. These leave room for the facts and the standing.
+// Slack also refuses a message of some 11,000 characters in all. These leave room for the facts and the status.
 const longestMessage, shortestSection = 4500, 60
 
 // The ids of our buttons and inputs.
@@ -89,7 +89,7 @@ func blocksOf(n channel.Notice, mentions []string) []slack.Block {
 	if !whole {
 		blocks = append(blocks, markup("*This is not all of it.* Read the whole before you decide: "+link))
 	}
-	if blocks = append(blocks, section(n.Standing())); n.Open() {
+	if blocks = append(blocks, section(n.StatusText())); n.Open() {
 		if call := callOf(n, mentions); call != "" {
 			blocks = append(blocks, markup(call))
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/server/access"
 )
 
-// interact gives what Slack is to be told at once, if anything, and the work that follows. It waits for nothing.
+// interact returns what Slack is to be told at once, if anything, and the work that follows. It waits for nothing.
 func (c *chat) interact(event *slack.InteractionCallback) (ack *slack.ViewSubmissionResponse, work func(context.Context) error, at origin) {
 	switch {
 	case event.Type == slack.InteractionTypeViewSubmission && json.Unmarshal([]byte(event.View.PrivateMetadata), &at) == nil && event.View.State != nil:
@@ -27,7 +27,7 @@ func (c *chat) interact(event *slack.InteractionCallback) (ack *slack.ViewSubmis
 		if len(blank) > 0 {
 			return slack.NewErrorsViewSubmissionResponse(blank), nil, at
 		}
-		return nil, c.deciding(event, reply), at
+		return nil, c.decisionWork(event, reply), at
 	case event.Type != slack.InteractionTypeBlockActions || len(event.ActionCallback.BlockActions) != 1:
 		return nil, nil, at
 	}
@@ -38,9 +38,9 @@ func (c *chat) interact(event *slack.InteractionCallback) (ack *slack.ViewSubmis
 	at.Room, at.Thread = cmp.Or(event.Container.ChannelID, event.Channel.ID), event.Container.ThreadTs
 	switch index, chosen := strings.CutPrefix(action.ActionID, actionChoose); {
 	case action.ActionID == actionApprove && at.Kind == v1alpha1.KindToolApproval:
-		work = c.deciding(event, channel.Reply{Target: at.Target, Verdict: v1alpha1.Approve})
+		work = c.decisionWork(event, channel.Reply{Target: at.Target, Verdict: v1alpha1.Approve})
 	case chosen && at.Kind == v1alpha1.KindToolQuestion:
-		work = c.deciding(event, channel.Reply{Target: at.Target, Answers: func(questions []v1alpha1.Question) []v1alpha1.Answer {
+		work = c.decisionWork(event, channel.Reply{Target: at.Target, Answers: func(questions []v1alpha1.Question) []v1alpha1.Answer {
 			return []v1alpha1.Answer{pick(questions[0], index)}
 		}})
 	case action.ActionID == actionReject || action.ActionID == actionAnswer:
@@ -83,7 +83,7 @@ func submitted(target channel.Target, state *slack.ViewState) (reply channel.Rep
 
 // openForm reads only from the cache, since a click's trigger lasts three seconds.
 func (c *chat) openForm(ctx context.Context, trigger string, at origin) error {
-	request, err := c.Find(ctx, c.Client, at.Target)
+	request, err := c.FindRequest(ctx, c.Client, at.Target)
 	if err != nil {
 		return err
 	}
@@ -96,27 +96,29 @@ func (c *chat) openForm(ctx context.Context, trigger string, at origin) error {
 	return a.explain("views.open", err)
 }
 
-func (c *chat) deciding(event *slack.InteractionCallback, reply channel.Reply) func(context.Context) error {
+func (c *chat) decisionWork(event *slack.InteractionCallback, reply channel.Reply) func(context.Context) error {
 	return func(ctx context.Context) error {
 		return c.Once(ctx, cmp.Or(event.TriggerID, event.View.ID), func() error {
 			a, err := c.api(ctx)
 			if err != nil {
 				return err
 			}
-			sender, doubt := c.sender(ctx, a, event.User.ID)
-			if _, err = c.Take(ctx, sender, reply); err != nil && doubt != nil {
-				return fmt.Errorf("%s; but %s, so click again later", access.Classify(err).Message, doubt.Error())
+			sender, lookupErr := c.sender(ctx, a, event.User.ID)
+			if _, err = c.Submit(ctx, sender, reply); err != nil && lookupErr != nil {
+				return fmt.Errorf("%s; but %s, so click again later", access.Classify(err).Message, lookupErr.Error())
 			}
 			return err
 		})
 	}
 }
 
-// follow does a click's work after its acknowledgement, and tells the person in private if that fails.
-func (c *chat) follow(ctx context.Context, user string, at origin, work func(context.Context) error) {
-	ctx = context.WithoutCancel(ctx)
-	working, cancel := context.WithTimeout(ctx, time.Minute)
+// finishClick does a click's work after its acknowledgement, and tells the person in private if that fails.
+func (c *chat) finishClick(ctx context.Context, user string, at origin, work func(context.Context) error) {
+	// The work gets one minute, and the rest is for telling the person if the work fails.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute+channel.Timeout(c.spec.Connection))
 	defer cancel()
+	working, cancelWork := context.WithTimeout(ctx, time.Minute)
+	defer cancelWork()
 	err := work(working)
 	if err == nil || errors.Is(err, channel.ErrReplayed) {
 		return

@@ -30,15 +30,17 @@ func (c *chat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var event slack.InteractionCallback
-	if fields, _ := url.ParseQuery(string(body)); fields.Has("ssl_check") {
+	fields, _ := url.ParseQuery(string(body)) // a form that cannot be read has no payload
+	if fields.Has("ssl_check") {
 		return
-	} else if json.Unmarshal([]byte(fields.Get("payload")), &event) != nil {
+	}
+	if json.Unmarshal([]byte(fields.Get("payload")), &event) != nil {
 		http.Error(w, "the form has no payload of an interaction", http.StatusBadRequest)
 		return
 	}
 	ack, work, at := c.interact(&event)
 	if work != nil {
-		c.Go(func() { c.follow(r.Context(), event.User.ID, at, work) })
+		c.InBackground(func() { c.finishClick(r.Context(), event.User.ID, at, work) })
 	}
 	if ack != nil {
 		w.Header().Set("Content-Type", "application/json")
@@ -55,10 +57,13 @@ func (c *chat) signed(r *http.Request, body []byte) bool {
 		return false
 	}
 	verifier, err := slack.NewSecretsVerifier(r.Header, secret)
-	if err == nil {
-		_, err = verifier.Write(body)
+	if err != nil {
+		return false
 	}
-	return err == nil && verifier.Ensure() == nil
+	if _, err := verifier.Write(body); err != nil {
+		return false
+	}
+	return verifier.Ensure() == nil
 }
 
 // Listen keeps a Socket Mode connection open. Slack gives each click to any one replica's.
@@ -124,6 +129,6 @@ func (c *chat) acknowledge(ctx context.Context, socket *socketmode.Client, envel
 	}
 	_ = socket.SendCtx(ctx, response) // if it is lost, Slack shows the person a warning
 	if work != nil {
-		c.Go(func() { c.follow(ctx, event.User.ID, at, work) })
+		c.InBackground(func() { c.finishClick(ctx, event.User.ID, at, work) })
 	}
 }

@@ -17,13 +17,13 @@ import (
 )
 
 // sender asks Slack who someone is now, so that a change of who is on call counts at once.
-// A group that cannot be looked up counts as one that they are not in, and doubt says so.
-func (c *chat) sender(ctx context.Context, a api, id string) (sender channel.Sender, doubt error) {
+// A group that cannot be looked up counts as one that they are not in, and lookupErr says so.
+func (c *chat) sender(ctx context.Context, a api, id string) (sender channel.Sender, lookupErr error) {
 	identities := c.Channel.Spec.Identities
 	sender = channel.Sender{ID: id, SlackGroups: make([]string, len(identities.SlackGroups))}
 	if identities.ByEmail != nil && !slices.ContainsFunc(identities.Users, func(user v1alpha1.MappedUser) bool { return user.ID == id }) {
-		if sender.Email, doubt = c.emailOf(ctx, a, id); doubt != nil {
-			return channel.Sender{}, doubt // or byID could give them a second name, and a second vote
+		if sender.Email, lookupErr = c.emailOf(ctx, a, id); lookupErr != nil {
+			return channel.Sender{}, lookupErr // or byID could give them a second name, and a second vote
 		}
 	}
 	if _, mapped := channel.Identify(identities, sender); !mapped {
@@ -56,7 +56,8 @@ func (c *chat) emailOf(ctx context.Context, a api, id string) (string, error) {
 		return "", a.explain("users.info", err)
 	}
 	team := c.team.Load()
-	if ours := user.TeamID == team.TeamID || (team.EnterpriseID != "" && user.Enterprise.EnterpriseID == team.EnterpriseID); !ours || user.Deleted || user.IsBot {
+	inOurWorkspace := user.TeamID == team.TeamID || (team.EnterpriseID != "" && user.Enterprise.EnterpriseID == team.EnterpriseID)
+	if !inOurWorkspace || user.Deleted || user.IsBot {
 		return "", nil
 	}
 	return user.Profile.Email, nil
@@ -64,7 +65,7 @@ func (c *chat) emailOf(ctx context.Context, a api, id string) (string, error) {
 
 var slackID = regexp.MustCompile(`^[A-Z0-9]{1,32}$`)
 
-// mentions gives the markup for those who can move a request on, as far as Slack knows them.
+// mentions returns the markup for those who can move a request on, as far as Slack knows them.
 func (c *chat) mentions(ctx context.Context, a api, notice channel.Notice) []string {
 	const most = 30
 	if !notice.Open() {
@@ -104,7 +105,7 @@ type lookup struct {
 	at time.Time
 }
 
-// idOf undoes byEmail and byID.
+// idOf returns the Slack id of a user whom byEmail or byID has named, or "".
 func (c *chat) idOf(ctx context.Context, a api, username string) string {
 	identities := c.Channel.Spec.Identities
 	if identities.ByID != nil && strings.HasPrefix(username, identities.ByID.UsernamePrefix) {
@@ -114,9 +115,10 @@ func (c *chat) idOf(ctx context.Context, a api, username string) string {
 		return ""
 	}
 	email, prefixed := strings.CutPrefix(username, identities.ByEmail.UsernamePrefix)
-	if known, ok := c.byEmail.Get(email); !prefixed || !channel.InDomains(email, identities.ByEmail.Domains) {
+	if !prefixed || !channel.InDomains(email, identities.ByEmail.Domains) {
 		return ""
-	} else if ok && time.Since(known.at) < time.Hour {
+	}
+	if known, ok := c.byEmail.Get(email); ok && time.Since(known.at) < time.Hour {
 		return known.id
 	}
 	user, err := a.GetUserByEmailContext(ctx, email)

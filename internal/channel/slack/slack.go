@@ -20,7 +20,7 @@ import (
 )
 
 type chat struct {
-	*channel.Line
+	*channel.Connection
 	spec *v1alpha1.SlackChannel
 	// socket says why Socket Mode is down, and is nil while it is not.
 	socket atomic.Pointer[error]
@@ -31,11 +31,11 @@ type chat struct {
 	signatures *lru.Cache[string, bool]
 }
 
-// New gives the Chat of a channel that has slack.
-func New(line *channel.Line) channel.Chat {
+// New returns the Chat of a channel that has slack.
+func New(connection *channel.Connection) channel.Chat {
 	byEmail, _ := lru.New[string, lookup](4096) // fails only on a size below 1
 	signatures, _ := lru.New[string, bool](4096)
-	return &chat{Line: line, spec: line.Channel.Spec.Slack, byEmail: byEmail, signatures: signatures}
+	return &chat{Connection: connection, spec: connection.Channel.Spec.Slack, byEmail: byEmail, signatures: signatures}
 }
 
 // api is Slack's Web API, with today's token.
@@ -49,7 +49,7 @@ func (c *chat) api(ctx context.Context, options ...slack.Option) (api, error) {
 	if err != nil {
 		return api{}, err
 	}
-	endpoint, err := c.Open(ctx, c.spec.Connection)
+	endpoint, err := c.Endpoint(ctx, c.spec.Connection)
 	if err != nil {
 		return api{}, err
 	}
@@ -101,7 +101,7 @@ func (c *chat) Check(ctx context.Context) (string, error) {
 	return "posts to the workspace " + team.Team, nil
 }
 
-func (c *chat) Tell(ctx context.Context, notice channel.Notice, last v1alpha1.Delivery) (string, error) {
+func (c *chat) Send(ctx context.Context, notice channel.Notice, last v1alpha1.Delivery) (string, error) {
 	if notice.To == "" {
 		return "", trouble.New("ChannelUnavailable", "the request names no Slack channel; set channel.to to one's id, such as C012AB3CD")
 	}

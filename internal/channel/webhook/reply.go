@@ -38,15 +38,15 @@ type response struct {
 }
 
 func (c *chat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var standing string
-	body, err := c.verified(r)
+	var statusMessage string
+	body, err := c.readSigned(r)
 	if err == nil {
 		err = c.Once(r.Context(), r.Header.Get(standardwebhooks.HeaderWebhookID), func() (err error) {
-			standing, err = c.take(r.Context(), body)
+			statusMessage, err = c.handleReply(r.Context(), body)
 			return err
 		})
 	}
-	status, answer := http.StatusOK, response{true, "Recorded: " + standing + "."}
+	status, answer := http.StatusOK, response{true, "Recorded: " + statusMessage + "."}
 	if err != nil {
 		refusal := access.Classify(err)
 		status, answer = refusal.Status, response{false, "Nothing was recorded: " + strings.TrimSuffix(refusal.Message, ".") + "."}
@@ -57,7 +57,7 @@ func (c *chat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(answer) // the chat has gone
 }
 
-func (c *chat) verified(r *http.Request) ([]byte, error) {
+func (c *chat) readSigned(r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (c *chat) verified(r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-func (c *chat) take(ctx context.Context, body []byte) (string, error) {
+func (c *chat) handleReply(ctx context.Context, body []byte) (string, error) {
 	var in incoming
 	if jsonv2.Unmarshal(body, &in) != nil || in.Sender == "" || (in.Text == nil) == (in.Approval+in.Question == "") {
 		return "", access.Refuse(http.StatusBadRequest, `send {"sender", "text"}, {"sender", "approval", "uid", "verdict", "reason"} `+
@@ -88,25 +88,25 @@ func (c *chat) take(ctx context.Context, body []byte) (string, error) {
 	if !c.can(needed) {
 		return "", access.Refuse(http.StatusForbidden, "this channel's capabilities do not include %s", needed)
 	}
-	reply, err := in.pressed()
+	reply, err := in.replyOfButton()
 	if in.Text != nil {
-		reply, err = c.typed(ctx, sender, *in.Text)
+		reply, err = c.replyOfText(ctx, sender, *in.Text)
 	}
 	if err != nil {
 		return "", err
 	}
-	return c.Take(ctx, sender, reply)
+	return c.Submit(ctx, sender, reply)
 }
 
-func (c *chat) typed(ctx context.Context, sender channel.Sender, text string) (channel.Reply, error) {
+func (c *chat) replyOfText(ctx context.Context, sender channel.Sender, text string) (channel.Reply, error) {
 	const mostNamed = 3
 	reply, isCommand := ParseText(text)
 	if isCommand {
 		return reply, nil
 	}
 	var hints []string
-	awaiting := c.Awaiting(ctx, sender)
-	for _, request := range awaiting[:min(len(awaiting), mostNamed)] {
+	pending := c.PendingFor(ctx, sender)
+	for _, request := range pending[:min(len(pending), mostNamed)] {
 		notice := channel.NoticeOf(request, false, "")
 		hints = append(hints, howToReply(notice.Kind, notice.Request, len(notice.Questions)))
 	}
@@ -116,7 +116,7 @@ func (c *chat) typed(ctx context.Context, sender channel.Sender, text string) (c
 	return reply, access.Refuse(http.StatusBadRequest, "that is not a decision. %s", strings.Join(hints, " "))
 }
 
-func (in incoming) pressed() (channel.Reply, error) {
+func (in incoming) replyOfButton() (channel.Reply, error) {
 	verdict := map[string]v1alpha1.Verdict{"approve": v1alpha1.Approve, "reject": v1alpha1.Reject}[strings.ToLower(in.Verdict)]
 	switch {
 	case in.UID == "":

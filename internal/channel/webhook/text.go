@@ -16,7 +16,7 @@ import (
 // longestQuote keeps a message within what most chats take.
 const longestQuote = 3000
 
-// textOf gives a message for any chat. All that an agent or a person wrote is in one block of code.
+// textOf returns a message for any chat. All that an agent or a person wrote is in one block of code.
 func textOf(n channel.Notice, first, takesText bool) string {
 	lines, cut := []string{display.Line(n.Title)}, false
 	if first {
@@ -35,7 +35,7 @@ func textOf(n channel.Notice, first, takesText bool) string {
 			lines, cut = append(lines, display.Clip(body, longestQuote)), display.Clip(body, longestQuote) != body
 		}
 	}
-	text := "```\n" + display.Chat(strings.Join(append(lines, n.Standing()), "\n")) + "\n```"
+	text := "```\n" + display.Chat(strings.Join(append(lines, n.StatusText()), "\n")) + "\n```"
 	if cut {
 		text += "\nThis is not all of it. Read the whole before you decide: " + cmp.Or(n.URL, n.ShowCommand())
 	}

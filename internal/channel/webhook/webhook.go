@@ -24,13 +24,13 @@ import (
 )
 
 type chat struct {
-	*channel.Line
+	*channel.Connection
 	spec *v1alpha1.WebhookChannel
 }
 
-// New gives the Chat of a channel that has a webhook.
-func New(line *channel.Line) channel.Chat {
-	return &chat{line, cmp.Or(line.Channel.Spec.Webhook, &v1alpha1.WebhookChannel{})}
+// New returns the Chat of a channel that has a webhook.
+func New(connection *channel.Connection) channel.Chat {
+	return &chat{connection, cmp.Or(connection.Channel.Spec.Webhook, &v1alpha1.WebhookChannel{})}
 }
 
 func (*chat) Listen(context.Context) {}
@@ -102,17 +102,17 @@ func typeOf(notice channel.Notice, last v1alpha1.Delivery) string {
 	return "request.resolved"
 }
 
-func (c *chat) Tell(ctx context.Context, notice channel.Notice, last v1alpha1.Delivery) (string, error) {
+func (c *chat) Send(ctx context.Context, notice channel.Notice, last v1alpha1.Delivery) (string, error) {
 	kind := typeOf(notice, last)
-	id, err := c.send(ctx, kind, notice, last.DeliveredAt == nil)
+	id, err := c.sendEvent(ctx, kind, notice, last.DeliveredAt == nil)
 	// A chat may drop the first as one that it has had, from before there was an outcome.
 	if err == nil && kind == "request.resolved" && notice.Outcome != "" {
-		_, err = c.send(ctx, "call.ended", notice, false)
+		_, err = c.sendEvent(ctx, "call.ended", notice, false)
 	}
 	return cmp.Or(last.MessageID, id), err
 }
 
-func (c *chat) send(ctx context.Context, kind string, notice channel.Notice, first bool) (string, error) {
+func (c *chat) sendEvent(ctx context.Context, kind string, notice channel.Notice, first bool) (string, error) {
 	e := event{Type: kind, Timestamp: time.Now().UTC().Truncate(time.Second)}
 	e.Data.Notice, e.Data.Text = notice, textOf(notice, first, c.can(v1alpha1.CapabilityText))
 	body, _ := json.Marshal(e) // strings and times
@@ -136,7 +136,7 @@ func (c *chat) send(ctx context.Context, kind string, notice channel.Notice, fir
 }
 
 func (c *chat) post(ctx context.Context, header http.Header, body string) error {
-	endpoint, err := c.Open(ctx, c.spec.Connection)
+	endpoint, err := c.Endpoint(ctx, c.spec.Connection)
 	if err != nil {
 		return err
 	}
