@@ -87,6 +87,17 @@ func (r *review) dropFieldOwners(object metav1.Object) {
 	}
 }
 
+// stampCommon checks and stamps what a run and a request share.
+func (r *review) stampCommon(ctx context.Context, facts v1alpha1.Context, origin *v1alpha1.Origin) error {
+	if err := checkContext(facts); err != nil {
+		return err
+	}
+	if err := r.checkChannel(); err != nil {
+		return err
+	}
+	return r.stampOrigin(ctx, origin)
+}
+
 // checkContext keeps a run's context small enough to copy into each of its requests.
 func checkContext(facts v1alpha1.Context) error {
 	const limit = 16 << 10

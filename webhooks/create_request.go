@@ -24,7 +24,10 @@ func (r *review) createApproval(ctx context.Context) error {
 	spec.Digest = v1alpha1.CallDigest(spec.Tool, spec.Args)
 	spec.Title = cmp.Or(spec.Title, display.Summary(spec.Tool, v1alpha1.MaxTitleLength))
 	spec.ExpiresAfter = cmp.Or(spec.ExpiresAfter, v1alpha1.DurationOf(v1alpha1.DefaultExpiry))
-	if err := cmp.Or(r.stampRequest(ctx, &spec.RequestSpec), r.stamp(sent, spec)); err != nil {
+	if err := r.stampRequest(ctx, &spec.RequestSpec); err != nil {
+		return err
+	}
+	if err := r.stamp(sent, spec); err != nil {
 		return err
 	}
 	r.dropFieldOwners(&approval)
@@ -54,11 +57,14 @@ func (r *review) createQuestion(ctx context.Context) error {
 	if len(spec.Requirements) > 1 || (len(spec.Requirements) == 1 && spec.Requirements[0].Needed() > 1) {
 		return decision.Refuse(decision.Malformed, "one person answers a question; give one requirement, with no quorum")
 	}
-	return cmp.Or(r.stampRequest(ctx, &spec.RequestSpec), r.stamp(sent, spec))
+	if err := r.stampRequest(ctx, &spec.RequestSpec); err != nil {
+		return err
+	}
+	return r.stamp(sent, spec)
 }
 
 func (r *review) stampRequest(ctx context.Context, spec *v1alpha1.RequestSpec) error {
-	if err := cmp.Or(checkContext(spec.Context), r.checkChannel(), r.stampOrigin(ctx, &spec.Origin)); err != nil {
+	if err := r.stampCommon(ctx, spec.Context, &spec.Origin); err != nil {
 		return err
 	}
 	if err := spec.ExpiresAfter.Check(v1alpha1.MaxExpiry); err != nil {

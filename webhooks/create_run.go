@@ -34,7 +34,7 @@ func (r *review) createRun(ctx context.Context) error {
 	case spec.SessionRef != nil && len(spec.History) > 0:
 		return decision.Refuse(decision.Malformed, "a session has its own history; set either spec.sessionRef or spec.history")
 	}
-	if err := cmp.Or(checkContext(spec.Context), r.checkChannel(), r.stampOrigin(ctx, &spec.Origin)); err != nil {
+	if err := r.stampCommon(ctx, spec.Context, &spec.Origin); err != nil {
 		return err
 	}
 	r.dropFieldOwners(&run)
@@ -46,7 +46,10 @@ func (r *review) createRun(ctx context.Context) error {
 	if err := r.requireUse(ctx, spec.AgentRef); err != nil {
 		return err
 	}
-	return cmp.Or(r.joinSession(ctx, &run), r.stamp(sent, spec))
+	if err := r.joinSession(ctx, &run); err != nil {
+		return err
+	}
+	return r.stamp(sent, spec)
 }
 
 func (r *review) requireUse(ctx context.Context, agent v1alpha1.LocalRef) error {
@@ -95,5 +98,11 @@ func (r *review) createSession(ctx context.Context) error {
 		return decision.Refuse(decision.Malformed, "spec.title must be one line of visible text")
 	}
 	spec.OpenedAt = metav1.NowMicro()
-	return cmp.Or(r.requireUse(ctx, spec.AgentRef), r.stampOrigin(ctx, &spec.Origin), r.stamp(sent, spec))
+	if err := r.requireUse(ctx, spec.AgentRef); err != nil {
+		return err
+	}
+	if err := r.stampOrigin(ctx, &spec.Origin); err != nil {
+		return err
+	}
+	return r.stamp(sent, spec)
 }

@@ -87,7 +87,10 @@ func (a *app) hookInstallCommand(coder *codingagent.Client, agent, managerURL *s
 			return err
 		}
 		tokenFile := filepath.Join(config, "holdpoint", actions.NameFor(account, url+"\n"+a.namespace)+".token")
-		if err := cmp.Or(os.MkdirAll(filepath.Dir(tokenFile), 0o700), renameio.WriteFile(tokenFile, []byte(token.Token), 0o600)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(tokenFile), 0o700); err != nil {
+			return err
+		}
+		if err := renameio.WriteFile(tokenFile, []byte(token.Token), 0o600); err != nil {
 			return err
 		}
 		settings = cmp.Or(settings, ownSettings)

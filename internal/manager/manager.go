@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -63,7 +64,11 @@ func run(ctx context.Context, options Options) error {
 	ctrl.SetLogger(logger)
 	klog.SetLogger(logger)
 
-	go giveBackMemory(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	background.Go(func() { giveBackMemory(ctx) })
 	config, err := restConfig(options.Kubeconfig)
 	if err != nil {
 		return err
@@ -86,7 +91,11 @@ func run(ctx context.Context, options Options) error {
 		if err != nil {
 			return err
 		}
-		defer flush(context.WithoutCancel(ctx)) //nolint:errcheck // OpenTelemetry logs its own failures
+		defer func() {
+			flushing, done := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+			defer done()
+			_ = flush(flushing) // OpenTelemetry logs its own failures
+		}()
 	}
 	logger.Info("Starting", "version", version.String())
 	return parts.runToEnd(ctx)

@@ -19,17 +19,22 @@ const (
 // runToEnd runs the manager until ctx ends. Slow calls then finish with the lease
 // given up, so that they neither end Unknown nor hold up the next leader.
 func (w *wiring) runToEnd(ctx context.Context) error {
-	if err := w.Start(ctx); ctx.Err() == nil || !errors.Is(err, context.DeadlineExceeded) {
+	err := w.Start(ctx)
+	if ctx.Err() == nil || (err != nil && !errors.Is(err, context.DeadlineExceeded)) {
 		return err
 	}
-	w.GetLogger().Info("Released the lease; waiting for calls in flight")
+	if err != nil {
+		w.GetLogger().Info("Released the lease; waiting for calls in flight")
+	}
 	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishWithin)
 	defer cancel()
 	finished := make(chan error, 1)
-	go func() {
+	go func() { // if this does not return in time, the process exits
 		w.loop.InFlight.Wait()
 		w.callers.Drain()
-		finished <- w.http.Shutdown(finishing)
+		err := w.http.Shutdown(finishing)
+		w.tools.Close()
+		finished <- err
 	}()
 	select {
 	case err := <-finished:

@@ -53,6 +53,7 @@ type wiring struct {
 	// uncached reads from the API server.
 	uncached client.Client
 	egress   *egress.Egress
+	tools    *tools.Client
 	loop     *agent.Loop
 	callers  *callers.Service
 	http     *http.Server
@@ -99,12 +100,12 @@ func (w *wiring) build(username string) controller.Parts {
 	log := &store.Kubernetes{Client: w.uncached, Informers: w.GetCache()}
 	auditLog, hub := audit.NewLog(os.Stdout, cluster.Client), &live.Hub{}
 	w.egress = egress.New(w.uncached, w.AllowLoopback)
-	toolClient := tools.NewClient(w.egress)
-	sessions := mcpsession.New(log, toolClient)
+	w.tools = tools.NewClient(w.egress)
+	sessions := mcpsession.New(log, w.tools)
 
 	theGate := &gate.Gate{Cluster: cluster, Audit: auditLog, Manager: username}
 	judge := &gate.AgentJudge{Cache: cluster.Client, Compiler: policy.NewCompiler(), Egress: w.egress}
-	toolExecutor := gate.ToolExecutor{Cache: cluster.Client, Tools: toolClient, Sessions: sessions}
+	toolExecutor := gate.ToolExecutor{Cache: cluster.Client, Tools: w.tools, Sessions: sessions}
 	w.callers = &callers.Service{Gate: theGate, Judge: judge, Tools: toolExecutor.With, Store: log, Hub: hub, Retention: w.Retention}
 	w.loop = &agent.Loop{
 		Cluster: cluster, Gate: theGate, Judge: judge, Tools: toolExecutor.With, Store: log, Journals: journal.NewCache(log),
@@ -112,7 +113,7 @@ func (w *wiring) build(username string) controller.Parts {
 		Workloads: &workload.Supervisor{Cluster: cluster, Leading: w.lease.Leading, InternalURL: w.InternalURL},
 	}
 	return controller.Parts{
-		Loop: w.loop, Callers: w.callers, Tools: toolClient, Compiler: judge.Compiler,
+		Loop: w.loop, Callers: w.callers, Tools: w.tools, Compiler: judge.Compiler,
 		Sessions: &mcpsession.Closer{Cluster: cluster, Sessions: sessions, CallerWaits: w.callers.HasOpenRequest},
 	}
 }

@@ -47,7 +47,9 @@ func Add(ctx context.Context, mgr manager.Manager, config Config) (*http.Server,
 			return nil, errors.Join(err, listener.Close())
 		}
 		listener = tls.NewListener(listener, &tls.Config{GetCertificate: certificate.GetCertificate, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}})
-		go certificate.Start(ctx) //nolint:errcheck // it logs, and the last certificate stays
+		if err := mgr.Add(certificate); err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
 	}
 	server := &http.Server{Handler: handler(ctx, config), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	return server, mgr.Add(&manager.Server{Name: "http", Listener: listener, Server: server})

@@ -32,6 +32,8 @@ func Timeout(server *v1alpha1.ToolServer) time.Duration {
 // It is safe for concurrent use.
 type Client struct {
 	egress *egress.Egress
+	// closing counts the sessions that are being closed in the background.
+	closing sync.WaitGroup
 
 	mu      sync.Mutex
 	links   map[client.ObjectKey]*link

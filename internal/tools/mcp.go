@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,6 +35,7 @@ type link struct {
 	version  string
 	url      string
 	client   *mcp.Client
+	closing  *sync.WaitGroup
 	endpoint atomic.Pointer[egress.Endpoint]
 	lastOK   atomic.Pointer[time.Time]
 	// issuesIDs says whether the server gave its latest session an id. It is nil before the first session.
@@ -56,7 +58,7 @@ func (c *Client) link(server *v1alpha1.ToolServer, endpoint *egress.Endpoint) *l
 	if l == nil || l.version != identity {
 		c.forget(key)
 		changed := c.changed
-		l = &link{version: identity, url: server.Spec.MCP.URL, slot: make(chan *mcp.ClientSession, 1)}
+		l = &link{version: identity, url: server.Spec.MCP.URL, closing: &c.closing, slot: make(chan *mcp.ClientSession, 1)}
 		l.slot <- nil
 		l.client = mcp.NewClient(implementation(), &mcp.ClientOptions{
 			Capabilities: &mcp.ClientCapabilities{},
@@ -81,10 +83,20 @@ func (c *Client) Forget(key client.ObjectKey) {
 	c.forget(key)
 }
 
+// Close ends the manager's own sessions, and waits until every server has been told or has timed out. Callers' sessions stay open.
+func (c *Client) Close() {
+	c.mu.Lock()
+	for key := range c.links {
+		c.forget(key)
+	}
+	c.mu.Unlock()
+	c.closing.Wait()
+}
+
 func (c *Client) forget(key client.ObjectKey) {
 	if l := c.links[key]; l != nil {
 		delete(c.links, key)
-		go l.drop(nil)
+		c.closing.Go(func() { l.drop(nil) })
 	}
 }
 
@@ -92,7 +104,7 @@ func (c *Client) forget(key client.ObjectKey) {
 func (l *link) drop(broken *mcp.ClientSession) {
 	session := <-l.slot
 	if session != nil && (broken == nil || broken == session) {
-		go session.Close()
+		l.closing.Go(func() { _ = session.Close() }) // the server may be gone
 		session = nil
 	}
 	l.slot <- session

@@ -126,8 +126,7 @@ var _ = Describe("The gateway, for a held call,", func() {
 		reads := func() []Request {
 			return slices.DeleteFunc(w.Manager.Proxy.Seen(w.Namespace), func(r Request) bool { return r.Method != "GET" })
 		}
-		Expect(alice.Call("get_order", `{}`)).To(Equal("get_order done"))
-		Consistently(reads, "1s").Should(HaveLen(len(reads())))
+		Eventually(func(g Gomega) { g.Consistently(reads, "1s").Should(HaveLen(len(reads()))) }).Should(Succeed(), "once all have arrived")
 		Expect(w.Approve(w.Alice, onlyRequest[*v1alpha1.ToolApproval]())).To(Succeed())
 		for _, result := range results {
 			Expect(result()).To(Equal(done))

@@ -139,9 +139,9 @@ var _ = Describe("A Slack channel", func() {
 		w.Bind("holdpoint-user", w.Alice)
 		Expect(post(slackfake.SigningSecret, at, click)).Error().To(refuse("HTTP 409"))
 		w.Manager.Restart()
-		reads := len(w.Manager.Proxy.Seen("/events/reply."))
+		reads := len(w.Manager.Proxy.Seen("/runjournals/reply-"))
 		Eventually(func() error { _, err := post(slackfake.SigningSecret, at, click); return err }).Should(Succeed())
-		Eventually(w.Manager.Proxy.Seen).WithArguments("/events/reply.").Should(HaveLen(reads + 1))
+		Eventually(w.Manager.Proxy.Seen).WithArguments("/runjournals/reply-").Should(HaveLen(reads + 2))
 		Expect(w.Reject(w.Alice, approval, "")).To(Succeed())
 	})
 

@@ -16,26 +16,26 @@ import (
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
-// Agents lists those of a namespace, or with none those of every namespace that the person can see.
+// Agents lists the Agents of a namespace. With no namespace, it lists every namespace that the person can see.
 func (p *Person) Agents(ctx context.Context, namespace string) ([]*v1alpha1.Agent, error) {
 	var list v1alpha1.AgentList
 	if err := p.list(ctx, "agents", namespace, &list); err != nil {
 		return nil, err
 	}
-	agents, err := kept(ctx, p, "agents", namespace, list.Items)
+	agents, err := visibleItems(ctx, p, "agents", namespace, list.Items)
 	slices.SortFunc(agents, func(a, b *v1alpha1.Agent) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return agents, err
 }
 
-// Agent reads one for a person who holds verb on it: get, or use.
+// Agent reads an Agent for a person who holds verb on it. verb is get or use.
 func (p *Person) Agent(ctx context.Context, verb, namespace, name string) (*v1alpha1.Agent, error) {
 	agent := &v1alpha1.Agent{}
 	return agent, p.get(ctx, verb, "agents", namespace, name, agent)
 }
 
-// Tools lists an agent's tools by the names that its model uses. With trouble, it lists all that are known.
+// Tools lists an agent's tools by the names that its model uses. If a server is missing or down, it returns the known tools with the error.
 func (p *Person) Tools(ctx context.Context, agent *v1alpha1.Agent) ([]registry.Entry, error) {
 	for _, ref := range agent.Spec.ToolServerRefs {
 		if err := p.Require(ctx, "get", "toolservers", agent.Namespace, ref.Name); err != nil {
@@ -45,14 +45,14 @@ func (p *Person) Tools(ctx context.Context, agent *v1alpha1.Agent) ([]registry.E
 	return p.backend.Tools(ctx, agent)
 }
 
-// Tools is for a caller that shows no more than whether an agent has a guard.
+// Tools is Person.Tools with no check of rights. Its caller must show no more than whether the Agent has a guard.
 func (b *Backend) Tools(ctx context.Context, agent *v1alpha1.Agent) ([]registry.Entry, error) {
 	entries, err := registry.Entries(ctx, b.cached, b.callers.Judge.Compiler, agent)
 	slices.SortFunc(entries, func(a, b registry.Entry) int { return cmp.Compare(a.Alias, b.Alias) })
 	return entries, err
 }
 
-// Tool finds one of an agent's tools, by its model's name for it or its full one.
+// Tool finds one of an agent's tools, by the model's name for the tool or by the tool's full name.
 func (p *Person) Tool(ctx context.Context, agent *v1alpha1.Agent, name string) (registry.Entry, error) {
 	entries, err := p.Tools(ctx, agent)
 	if i := slices.IndexFunc(entries, func(e registry.Entry) bool { return e.Alias == name || e.Name == name }); i >= 0 {
@@ -64,17 +64,17 @@ func (p *Person) Tool(ctx context.Context, agent *v1alpha1.Agent, name string) (
 	return registry.Entry{}, err
 }
 
-// Rules lists the rules on a tool. Those of policies that the person may not read have only their names.
+// Rules lists the rules on a tool. The rules of a policy that the person may not read have only their names.
 func (p *Person) Rules(ctx context.Context, entry registry.Entry) ([]policy.RuleSummary, error) {
 	if entry.Book == nil {
 		return nil, nil
 	}
 	rules := entry.Book.Rules()
-	for kind, where := range map[string][2]string{
+	for kind, stored := range map[string]struct{ resource, namespace string }{
 		v1alpha1.KindApprovalPolicy:        {"approvalpolicies", entry.Offer.Server.Namespace},
 		v1alpha1.KindClusterApprovalPolicy: {"clusterapprovalpolicies", ""},
 	} {
-		readable, err := p.mayList(ctx, where[0], where[1])
+		readable, err := p.mayList(ctx, stored.resource, stored.namespace)
 		if err != nil {
 			return nil, err
 		}

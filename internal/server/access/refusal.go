@@ -12,7 +12,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
-// Refusal is an error with the HTTP status that it deserves.
+// Refusal is an error with an HTTP status.
 type Refusal struct {
 	Status  int
 	Message string
@@ -25,7 +25,7 @@ func Refuse(status int, format string, args ...any) error {
 	return &Refusal{status, fmt.Sprintf(format, args...)}
 }
 
-// Classify gives any error's status and its message for a person.
+// Classify returns the HTTP status of any error, and a message for a person.
 func Classify(err error) Refusal {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return *refusal

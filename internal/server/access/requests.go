@@ -1,9 +1,10 @@
 package access
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,24 +14,26 @@ import (
 	"github.com/holdpoint/holdpoint/internal/live"
 )
 
-// ResourceOf gives RBAC's name for a kind of request.
+// ResourceOf returns RBAC's name for a kind of request.
 func ResourceOf(kind string) string { return strings.ToLower(kind) + "s" }
 
 // Request reads an approval or a question.
 func (p *Person) Request(ctx context.Context, kind, namespace, name string) (v1alpha1.Request, error) {
 	request := v1alpha1.NewRequest(kind)
-	err := p.get(ctx, "get", ResourceOf(kind), namespace, name, request)
-	if err == nil && !p.sees(request) {
+	if err := p.get(ctx, "get", ResourceOf(kind), namespace, name, request); err != nil {
+		return nil, err
+	}
+	if !p.maySee(request) {
 		return nil, Refuse(http.StatusNotFound, "this run has no request %q", name)
 	}
-	return request, err
+	return request, nil
 }
 
 // RequestToResolve reads a request that must go straight to Decide or Answer, which check the person's right.
-// The cache will do, since admission judges by what is stored.
+// It reads from the cache, since admission judges by what is stored.
 func (p *Person) RequestToResolve(ctx context.Context, kind, namespace, name string) (v1alpha1.Request, error) {
 	request := v1alpha1.NewRequest(kind)
-	if p.backend.cached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, request) == nil && p.sees(request) {
+	if p.backend.cached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, request) == nil && p.maySee(request) {
 		return request, nil
 	}
 	if err := p.requireToResolve(ctx, kind, namespace, name); err != nil { // so that a stranger cannot tell what exists
@@ -43,7 +46,8 @@ func (p *Person) requireToResolve(ctx context.Context, kind, namespace, name str
 	return p.Require(ctx, "patch", ResourceOf(kind)+"/status", namespace, name)
 }
 
-// Requests lists one kind in a namespace, or with none in all that the person can see. A run's name narrows it.
+// Requests lists the requests of one kind. With no namespace, it lists every namespace that the person can see.
+// With a run's name, it lists only that run's requests.
 func (p *Person) Requests(ctx context.Context, kind, namespace, run string) ([]v1alpha1.Request, error) {
 	var options []client.ListOption
 	if run != "" {
@@ -55,13 +59,13 @@ func (p *Person) Requests(ctx context.Context, kind, namespace, run string) ([]v
 		if err := p.list(ctx, resource, namespace, &list, options...); err != nil {
 			return nil, err
 		}
-		return asRequests(kept(ctx, p, resource, namespace, list.Items))
+		return asRequests(visibleItems(ctx, p, resource, namespace, list.Items))
 	}
 	var list v1alpha1.ToolApprovalList
 	if err := p.list(ctx, resource, namespace, &list, options...); err != nil {
 		return nil, err
 	}
-	return asRequests(kept(ctx, p, resource, namespace, list.Items))
+	return asRequests(visibleItems(ctx, p, resource, namespace, list.Items))
 }
 
 func asRequests[R v1alpha1.Request](items []R, err error) ([]v1alpha1.Request, error) {
@@ -94,11 +98,11 @@ func (p *Person) resolve(ctx context.Context, request v1alpha1.Request, send fun
 	if err := send(); err != nil {
 		return err
 	}
-	p.backend.settle(ctx, request, false)
+	p.backend.awaitCachedWrite(ctx, request)
 	return nil
 }
 
-// AwaitResolution reads a request when it is resolved, or as it is when wait ends.
+// AwaitResolution returns a request once it is resolved, or as it is when wait ends.
 func (p *Person) AwaitResolution(ctx, wait context.Context, kind, namespace, name string) (v1alpha1.Request, error) {
 	watcher := p.backend.hub.Watch(wait, live.Topic{Namespace: namespace, Name: name})
 	for {
@@ -114,31 +118,40 @@ func (p *Person) AwaitResolution(ctx, wait context.Context, kind, namespace, nam
 	}
 }
 
-// WatchAll signals changes in every namespace where the person can see requests or agents.
+// WatchAll signals changes in every namespace where the person can see requests or Agents.
 func (p *Person) WatchAll(ctx context.Context) (*live.Watcher, error) {
-	if everywhere, err := p.mayList(ctx, "toolapprovals", ""); everywhere || err != nil {
-		return p.backend.hub.Watch(ctx, live.Topic{}), err
+	everywhere, err := p.mayList(ctx, "toolapprovals", "")
+	if err != nil {
+		return nil, err
 	}
-	namespaces := map[string]bool{}
+	if everywhere {
+		return p.backend.hub.Watch(ctx, live.Topic{}), nil
+	}
 	agents, err := p.Agents(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	topics := map[live.Topic]bool{}
 	for _, agent := range agents {
-		namespaces[agent.Namespace] = true
+		topics[live.Topic{Namespace: agent.Namespace}] = true
 	}
 	for _, kind := range []string{v1alpha1.KindToolApproval, v1alpha1.KindToolQuestion} {
-		requests, listErr := p.Requests(ctx, kind, "", "")
-		for _, request := range requests {
-			namespaces[request.GetNamespace()] = true
+		requests, err := p.Requests(ctx, kind, "", "")
+		if err != nil {
+			return nil, err
 		}
-		err = cmp.Or(err, listErr)
+		for _, request := range requests {
+			topics[live.Topic{Namespace: request.GetNamespace()}] = true
+		}
 	}
-	var topics []live.Topic
-	for namespace := range namespaces {
-		topics = append(topics, live.Topic{Namespace: namespace})
-	}
-	return p.backend.hub.Watch(ctx, topics...), err
+	return p.backend.hub.Watch(ctx, slices.Collect(maps.Keys(topics))...), nil
 }
 
-// Watch signals changes to one object that the person may get, and to all that belongs to it.
+// Watch signals changes to one object that the person may get, and to the objects that belong to it.
 func (p *Person) Watch(ctx context.Context, resource, namespace, name string) (*live.Watcher, error) {
-	return p.backend.hub.Watch(ctx, live.Topic{Namespace: namespace, Name: name}), p.Require(ctx, "get", resource, namespace, name)
+	watcher := p.backend.hub.Watch(ctx, live.Topic{Namespace: namespace, Name: name})
+	if err := p.Require(ctx, "get", resource, namespace, name); err != nil {
+		return nil, err
+	}
+	return watcher, nil
 }

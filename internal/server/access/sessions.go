@@ -3,6 +3,7 @@ package access
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,14 +24,15 @@ type Session struct {
 func (s Session) UpdatedAt() time.Time {
 	times := []time.Time{s.Spec.OpenedAt.Time}
 	for _, run := range s.Runs {
-		if times = append(times, run.Spec.SessionRef.JoinedAt.Time); run.Status.FinishedAt != nil {
+		times = append(times, run.Spec.SessionRef.JoinedAt.Time)
+		if run.Status.FinishedAt != nil {
 			times = append(times, run.Status.FinishedAt.Time)
 		}
 	}
 	return slices.MaxFunc(times, time.Time.Compare)
 }
 
-// Active gives the session's oldest run that has not ended, or nil.
+// Active returns the session's oldest run that has not ended, or nil.
 func (s Session) Active() *v1alpha1.AgentRun {
 	if i := slices.IndexFunc(s.Runs, func(run *v1alpha1.AgentRun) bool { return !run.Status.Phase.Finished() }); i >= 0 {
 		return s.Runs[i]
@@ -47,10 +49,11 @@ func (p *Person) withRuns(ctx context.Context, session *v1alpha1.AgentSession) (
 func (p *Person) OpenSession(ctx context.Context, namespace string, spec v1alpha1.AgentSessionSpec) (Session, error) {
 	spec.Origin = p.origin()
 	session, err := actions.OpenSession(ctx, actions.OnBehalfOf(p.backend.uncached, p.Who), namespace, spec)
-	if err == nil {
-		p.backend.settle(ctx, session, false)
+	if err != nil {
+		return Session{}, err
 	}
-	return Session{AgentSession: session}, err
+	p.backend.awaitCachedWrite(ctx, session)
+	return Session{AgentSession: session}, nil
 }
 
 // Session reads a session.
@@ -70,7 +73,7 @@ func (p *Person) SessionTranscripts(ctx context.Context, session Session) ([]tra
 	return p.Transcripts(ctx, session.Runs...)
 }
 
-// OwnSessions lists the requester's sessions, latest first: in a namespace, or with none in all that they can see.
+// OwnSessions lists the requester's sessions, latest first. With no namespace, it lists every namespace that the person can see.
 func (p *Person) OwnSessions(ctx context.Context, namespace string) ([]Session, error) {
 	var list v1alpha1.AgentSessionList
 	if err := p.list(ctx, "agentsessions", namespace, &list); err != nil {
@@ -78,13 +81,15 @@ func (p *Person) OwnSessions(ctx context.Context, namespace string) ([]Session, 
 	}
 	owner := cmp.Or(p.Represents, p.Who.Username)
 	list.Items = slices.DeleteFunc(list.Items, func(s v1alpha1.AgentSession) bool { return s.Spec.Requester.Username != owner })
-	own, err := kept(ctx, p, "agentsessions", namespace, list.Items)
-	sessions := make([]Session, len(own))
-	for i := 0; i < len(own) && err == nil; i++ {
-		sessions[i], err = p.withRuns(ctx, own[i])
-	}
+	own, err := visibleItems(ctx, p, "agentsessions", namespace, list.Items)
 	if err != nil {
 		return nil, err
+	}
+	sessions := make([]Session, len(own))
+	for i, session := range own {
+		if sessions[i], err = p.withRuns(ctx, session); err != nil {
+			return nil, err
+		}
 	}
 	slices.SortFunc(sessions, func(a, b Session) int { return b.UpdatedAt().Compare(a.UpdatedAt()) })
 	return sessions, nil
@@ -95,14 +100,14 @@ func (p *Person) DeleteSession(ctx context.Context, session Session) error {
 	if err := p.Require(ctx, "delete", "agentsessions", session.Namespace, session.Name); err != nil {
 		return err
 	}
-	for _, run := range slices.Backward(session.Runs) { // or ending one would start the next
+	for _, run := range slices.Backward(session.Runs) { // newest first, since the end of a run starts the next run
 		if err := p.backend.uncached.Delete(ctx, run, client.Preconditions{UID: &run.UID}); client.IgnoreNotFound(err) != nil {
-			return err
+			return fmt.Errorf("deleting run %s: %w", run.Name, err)
 		}
 	}
 	if err := p.backend.uncached.Delete(ctx, session.AgentSession, client.Preconditions{UID: &session.UID}); err != nil {
-		return err
+		return fmt.Errorf("deleting session %s: %w", session.Name, err)
 	}
-	p.backend.settle(ctx, session.AgentSession, true)
+	p.backend.awaitCachedDeletion(ctx, session.AgentSession)
 	return nil
 }

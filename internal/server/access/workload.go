@@ -22,28 +22,32 @@ import (
 	"github.com/holdpoint/holdpoint/internal/workload"
 )
 
-// asPod gives the view of a workload's pod. Its service account's rights count for nothing: it has its run's, and no more.
+var errNotARunsPod = fmt.Errorf("this token's pod is not that of a run; %w", auth.ErrAnonymous)
+
+// asPod returns the view of a workload's pod. The rights of the pod's service account count for nothing:
+// the pod may use its run's Agent and read its run's requests, and no more.
 func (b *Backend) asPod(ctx context.Context, token auth.Pod) (*Person, error) {
 	pod, key := &corev1.Pod{}, client.ObjectKey{Namespace: token.Namespace, Name: token.Name}
 	if b.cached.Get(ctx, key, pod) != nil {
 		if err := b.uncached.Get(ctx, key, pod); client.IgnoreNotFound(err) != nil {
-			return nil, err
+			return nil, fmt.Errorf("reading pod %s: %w", token.Name, err)
 		}
 	}
-	job, name := metav1.GetControllerOf(pod), pod.Annotations[workload.AnnotationRun]
+	job := metav1.GetControllerOf(pod)
+	name := pod.Annotations[workload.AnnotationRun]
 	if pod.UID != token.UID || job == nil || name == "" {
-		return nil, fmt.Errorf("this token's pod is not that of a run; %w", auth.ErrAnonymous)
+		return nil, errNotARunsPod
 	}
 	run, err := b.callers.Gate.FetchRun(ctx, pod.Namespace, v1alpha1.RunRef{LocalRef: v1alpha1.LocalRef{Name: name}, UID: types.UID(pod.Labels[v1alpha1.LabelRunUID])})
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, fmt.Errorf("reading run %s: %w", name, err)
 	case run == nil || run.Ended() != "":
 		return nil, Refuse(http.StatusUnauthorized, "this token's run has ended")
 	case run.Status.Job == nil:
 		return nil, Refuse(http.StatusServiceUnavailable, "this pod's Job is not on record yet; send the same again")
 	case run.Status.Job.UID != job.UID:
-		return nil, fmt.Errorf("this token's pod is not that of a run; %w", auth.ErrAnonymous)
+		return nil, errNotARunsPod
 	}
 	person := &Person{backend: b, Who: v1alpha1.Caller{Identity: v1alpha1.Identity{Username: "the pod of run " + run.Name}, UserUID: string(run.UID)}, run: run, pod: pod.UID}
 	person.may = func(_ context.Context, action authz.Action) (bool, error) {
@@ -56,13 +60,13 @@ func (b *Backend) asPod(ctx context.Context, token auth.Pod) (*Person, error) {
 // IsPod reports whether the caller is a workload's pod, and no person.
 func (p *Person) IsPod() bool { return p.run != nil }
 
-// sees keeps a pod to its own run's requests.
-func (p *Person) sees(request v1alpha1.Request) bool {
+// maySee keeps a pod to its own run's requests.
+func (p *Person) maySee(request v1alpha1.Request) bool {
 	ref := request.RequestSpec().RunRef
 	return p.run == nil || (ref != nil && ref.UID == p.run.UID)
 }
 
-// askForRun raises a pod's ask in the manager's name, as its run's.
+// askForRun creates a pod's ask in the manager's name, as a request of the pod's run.
 func (p *Person) askForRun(ctx context.Context, caller callers.Caller, asking actions.Asking, request v1alpha1.Request) (v1alpha1.Request, error) {
 	if asking.Key == "" {
 		return nil, Refuse(http.StatusBadRequest, "a workload's ask needs a key, by which it is found when the program starts again")
@@ -80,8 +84,13 @@ func (p *Person) askForRun(ctx context.Context, caller callers.Caller, asking ac
 		return nil, Refuse(http.StatusBadRequest, "nobody could decide this: %v", err)
 	}
 	spec := request.RequestSpec()
-	spec.RunRef, spec.AgentRef, spec.Context, spec.Requester = new(p.run.Ref()), &p.run.Spec.AgentRef, p.run.Spec.Context, caller.Requester
-	spec.Requirements, spec.Channel = []v1alpha1.Requirement{requirement}, cmp.Or(p.run.Spec.Channel, agent.Spec.Channel)
-	asking.Caller, asking.For = p.backend.callers.Gate.Manager, caller.Requester.Username
+	spec.RunRef = new(p.run.Ref())
+	spec.AgentRef = &p.run.Spec.AgentRef
+	spec.Context = p.run.Spec.Context
+	spec.Requester = caller.Requester
+	spec.Requirements = []v1alpha1.Requirement{requirement}
+	spec.Channel = cmp.Or(p.run.Spec.Channel, agent.Spec.Channel)
+	asking.Caller = p.backend.callers.Gate.Manager
+	asking.For = caller.Requester.Username
 	return actions.Ask(ctx, p.backend.uncached, asking, request)
 }

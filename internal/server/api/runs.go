@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -37,7 +38,9 @@ func (e *exchange) startRun(ctx context.Context) error {
 		}
 	}
 	// A client that goes away during the write must not leave a run that nobody stops.
-	run, err := e.Start(context.WithoutCancel(ctx), e.namespace, spec)
+	starting, done := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer done()
+	run, err := e.Start(starting, e.namespace, spec)
 	switch {
 	case err != nil:
 		return err

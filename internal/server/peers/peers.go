@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -62,13 +63,17 @@ func (p *Peers) Start(ctx context.Context) error {
 		if leader == "" {
 			return
 		}
+		var watcher sync.WaitGroup
+		defer watcher.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		go wait.UntilWithContext(ctx, func(context.Context) {
-			if p.Leader() != leader {
-				cancel()
-			}
-		}, time.Second)
+		watcher.Go(func() {
+			wait.UntilWithContext(ctx, func(context.Context) {
+				if p.Leader() != leader {
+					cancel()
+				}
+			}, time.Second)
+		})
 		log.FromContext(ctx).V(1).Info("No longer following the leader's live text", "leader", leader, "cause", p.follow(ctx, client, leader))
 	}, 250*time.Millisecond)
 	return nil
