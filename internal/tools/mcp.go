@@ -103,11 +103,12 @@ func (c *Client) forget(key client.ObjectKey) {
 // drop ends a session, or with nil whichever is open. Calls in flight on it finish first.
 func (l *link) drop(broken *mcp.ClientSession) {
 	session := <-l.slot
-	if session != nil && (broken == nil || broken == session) {
-		l.closing.Go(func() { _ = session.Close() }) // the server may be gone
-		session = nil
+	if session == nil || (broken != nil && broken != session) {
+		l.slot <- session
+		return
 	}
-	l.slot <- session
+	l.closing.Go(func() { _ = session.Close() }) // the server may be gone
+	l.slot <- nil
 }
 
 func (l *link) session(ctx context.Context) (session *mcp.ClientSession, fresh bool, err error) {
