@@ -64,8 +64,10 @@ func setupStreams(mgr ctrl.Manager, service *callers.Service, sessions *mcpsessi
 
 // observe queues each stream for the earliest time at which it could be removed, which keeps this work off the path of a call.
 func (r streamReconciler) observe(ctx context.Context, queue streamQueue) error {
-	firstLook := map[store.Kind]time.Duration{store.KindCall: callers.ShortestLifetime, store.KindMarker: time.Minute}
-	return r.callers.Store.Observe(ctx, func(stream store.Stream) { queue.AddAfter(stream, firstLook[stream.Kind]) })
+	firstLook := map[store.Kind]time.Duration{store.KindCall: callers.ShortestLifetime, store.KindMarker: store.MarkerLifetime}
+	return r.callers.Store.Observe(ctx, func(stream store.Stream, createdAt time.Time) {
+		queue.AddAfter(stream, time.Until(createdAt.Add(firstLook[stream.Kind])))
+	})
 }
 
 func (r streamReconciler) Reconcile(ctx context.Context, stream store.Stream) (ctrl.Result, error) {

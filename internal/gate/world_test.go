@@ -275,6 +275,6 @@ func (r *replica) refund(timeout time.Duration, key, args string) (callers.Answe
 func (w *world) streams() (streams []store.Stream) {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	_ = w.log.Observe(ctx, func(stream store.Stream) { streams = append(streams, stream) }) // it cannot fail
+	_ = w.log.Observe(ctx, func(stream store.Stream, _ time.Time) { streams = append(streams, stream) }) // it cannot fail
 	return streams
 }

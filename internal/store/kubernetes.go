@@ -288,7 +288,7 @@ func (k *Kubernetes) Delete(ctx context.Context, stream Stream) error {
 }
 
 // Observe implements Log. It watches the metadata of first segments.
-func (k *Kubernetes) Observe(ctx context.Context, found func(Stream)) error {
+func (k *Kubernetes) Observe(ctx context.Context, found func(Stream, time.Time)) error {
 	segments := &metav1.PartialObjectMetadata{}
 	segments.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(v1alpha1.KindRunJournal))
 	informer, err := k.Informers.GetInformer(ctx, segments, cache.BlockUntilSynced(false))
@@ -298,7 +298,7 @@ func (k *Kubernetes) Observe(ctx context.Context, found func(Stream)) error {
 	report := func(object any) {
 		first := object.(client.Object)
 		if kind := Kind(first.GetLabels()[v1alpha1.LabelStreamKind]); kind != KindJournal && ctx.Err() == nil {
-			found(Stream{Kind: kind, Namespace: first.GetNamespace(), Name: strings.TrimSuffix(first.GetName(), "-0")})
+			found(Stream{Kind: kind, Namespace: first.GetNamespace(), Name: strings.TrimSuffix(first.GetName(), "-0")}, first.GetCreationTimestamp().Time)
 		}
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{

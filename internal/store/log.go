@@ -6,6 +6,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -33,7 +34,7 @@ type Log interface {
 	Delete(ctx context.Context, stream Stream) error
 	// Observe calls found for each stream that exists now or is created before
 	// ctx ends, journals aside. It may name a stream more than once.
-	Observe(ctx context.Context, found func(Stream)) error
+	Observe(ctx context.Context, found func(stream Stream, createdAt time.Time)) error
 }
 
 // Kind says what a stream holds.

@@ -6,19 +6,21 @@ import (
 	"crypto/rand"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Memory is a Log for tests. Its zero value is empty and ready.
 type Memory struct {
 	mu        sync.Mutex
 	streams   map[streamKey]*memoryStream
-	observers []func(Stream)
+	observers []func(*memoryStream)
 }
 
 type streamKey struct{ namespace, name string }
 
 type memoryStream struct {
 	Stream
+	createdAt  time.Time
 	generation string
 	entries    [][]byte
 }
@@ -63,7 +65,7 @@ func (m *Memory) Append(_ context.Context, stream Stream, end Position, entry []
 }
 
 func (m *Memory) create(stream Stream) *memoryStream {
-	created := &memoryStream{Stream: stream}
+	created := &memoryStream{Stream: stream, createdAt: time.Now()}
 	if stream.Kind.reusable() {
 		created.generation = rand.Text()
 	}
@@ -72,7 +74,7 @@ func (m *Memory) create(stream Stream) *memoryStream {
 	}
 	m.streams[keyOf(stream)] = created
 	for _, observer := range m.observers {
-		observer(stream)
+		observer(created)
 	}
 	return created
 }
@@ -97,17 +99,17 @@ func (m *Memory) Delete(_ context.Context, stream Stream) error {
 }
 
 // Observe implements Log. found must not call the Log.
-func (m *Memory) Observe(ctx context.Context, found func(Stream)) error {
-	observer := func(stream Stream) {
-		if stream.Kind != KindJournal && ctx.Err() == nil {
-			found(stream)
+func (m *Memory) Observe(ctx context.Context, found func(Stream, time.Time)) error {
+	observer := func(stored *memoryStream) {
+		if stored.Kind != KindJournal && ctx.Err() == nil {
+			found(stored.Stream, stored.createdAt)
 		}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.observers = append(m.observers, observer)
 	for _, stored := range m.streams {
-		observer(stored.Stream)
+		observer(stored)
 	}
 	return nil
 }

@@ -98,6 +98,13 @@ func (g Gateway) Call(tool, args string) string {
 }
 
 // CallMessage is a tools/call with the id 1.
-func CallMessage(tool, args string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, tool, args)
+func CallMessage(tool, args string) string { return KeyedCallMessage(tool, args, "") }
+
+// KeyedCallMessage is CallMessage with the client's own idempotency key, unless key is empty.
+func KeyedCallMessage(tool, args, key string) string {
+	meta := ""
+	if key != "" {
+		meta = fmt.Sprintf(`,"_meta":{"holdpoint.dev/idempotencyKey":%q}`, key)
+	}
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s%s}}`, tool, args, meta)
 }

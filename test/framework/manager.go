@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -73,7 +74,7 @@ func (c *Cluster) newManager(name, webhookAddress string) *Manager {
 	}
 	DeferCleanup(func() {
 		m.Kill()
-		Expect(m.Log()).NotTo(Or(ContainSubstring("DATA RACE"), ContainSubstring("panic")))
+		Expect(regexp.MustCompile(`(?s)(DATA RACE|panic).*`).FindString(m.Log())).To(BeEmpty())
 	})
 	return m
 }

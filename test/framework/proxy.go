@@ -29,6 +29,8 @@ type Proxy struct {
 	traps []*Trap
 	// mishap, if set, picks what befalls each request.
 	mishap func() Mishap
+	// failing, if set, picks the requests that are answered with an error.
+	failing atomic.Pointer[func(Request) bool]
 	// blindTo names the resource whose watch loses its events.
 	blindTo atomic.Value
 	// frozen is held while no request is answered.
@@ -117,6 +119,14 @@ func (p *Proxy) Freeze() (thaw func()) {
 	return thaw
 }
 
+// Fail answers each request that fits with a server error, until mend is called.
+func (p *Proxy) Fail(fits func(Request) bool) (mend func()) {
+	p.failing.Store(&fits)
+	mend = func() { p.failing.Store(nil) }
+	DeferCleanup(mend)
+	return mend
+}
+
 // Seen lists the requests whose path holds some text, such as a namespace.
 func (p *Proxy) Seen(inPath string) []Request {
 	p.mu.Lock()
@@ -143,7 +153,12 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	trap := p.note(Request{r.Method, r.URL.Path, string(body)})
+	request := Request{r.Method, r.URL.Path, string(body)}
+	if fits := p.failing.Load(); fits != nil && (*fits)(request) {
+		http.Error(w, "the test has made this request fail", http.StatusInternalServerError)
+		return
+	}
+	trap := p.note(request)
 	if !strings.Contains(r.URL.Path, "/leases/") {
 		p.frozen.RLock()
 		p.frozen.RUnlock() //nolint:staticcheck // it only waits for the thaw

@@ -63,7 +63,8 @@ var _ = Describe("What an earlier release has stored of outside callers, sub-age
 	}
 	collect := func(gateway Gateway, args string) {
 		GinkgoHelper()
-		Eventually(gateway.Call).WithArguments("issue_refund", args).Should(say(refunded))
+		// A result from long ago comes after a notice, so this reads the whole answer.
+		Eventually(gateway.Send).WithArguments(w.Ctx, CallMessage("issue_refund", args)).Should(HaveField("Raw", say(refunded)))
 	}
 	start := func(name, agent, input string, session *v1alpha1.SessionRef) *Run {
 		GinkgoHelper()
@@ -113,7 +114,7 @@ var _ = Describe("What an earlier release has stored of outside callers, sub-age
 
 			By("a sub-agent and a session")
 			start("parent", "boss", parentPrompt, nil).Waits(1)
-			session := &v1alpha1.SessionRef{LocalRef: v1alpha1.LocalRef{Name: w.API(w.Alice).Send(201, "POST /sessions", `{"agentId":"support"}`).Get(".id")}}
+			session := openChat(w.Alice)
 			start("chat-1", "support", chatPrompts[0], session).Succeeds()
 			start("chat-2", "support", chatPrompts[1], session).Succeeds()
 			start("chat-3", "support", chatPrompts[2], session).Waits(1)

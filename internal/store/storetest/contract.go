@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onsi/gomega"
 
@@ -171,10 +172,10 @@ func (s Subject) checkObserve(ctx context.Context) {
 		mu    sync.Mutex
 		found = map[string]store.Kind{}
 	)
-	s.Expect(s.Log.Observe(ctx, func(stream store.Stream) {
+	s.Expect(s.Log.Observe(ctx, func(stream store.Stream, createdAt time.Time) {
 		mu.Lock()
 		defer mu.Unlock()
-		if stream.Namespace == s.Namespace {
+		if stream.Namespace == s.Namespace && time.Since(createdAt) < time.Hour {
 			found[stream.Name] = stream.Kind
 		}
 	})).To(gomega.Succeed())
