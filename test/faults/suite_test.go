@@ -36,7 +36,10 @@ var _ = Describe("Under faults", func() {
 		record := t.settle()
 		AddReportEntry("Counts", record.summary())
 		Expect(record.breaches()).To(BeEmpty())
-		Expect(record.summary()).To(And(ContainSubstring("run Succeeded"), ContainSubstring("gateway Succeeded"), ContainSubstring("ask Approved")))
+		for _, seen := range []string{"run Succeeded", "gateway Succeeded", "pod Succeeded", "calls API Succeeded", "ask Approved",
+			"gateway unheld writes that timed out", "pod unheld writes that timed out"} {
+			Expect(record.summary()).To(ContainSubstring(seen))
+		}
 
 		By("leaving no goroutine at work on a call")
 		for _, manager := range t.managers {

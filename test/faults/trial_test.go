@@ -14,20 +14,29 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
 	. "github.com/holdpoint/holdpoint/test/framework"
 )
 
 const (
 	toolTimeout = 3 * time.Second
 	lease       = 4 * time.Second
-	// shortLived is the tool whose approvals expire while their decider hesitates.
-	shortLived = "delete_order"
+	podCount    = 3
+
+	heldTool = "issue_refund"
+	// shortLivedTool has approvals that expire while their decider hesitates.
+	shortLivedTool = "delete_order"
+	unheldTool     = "add_note"
+	// selectTool sets state in the MCP session that it is called in.
+	selectTool = "select"
 )
 
 // trial is two managers, their callers and deciders, and all that those have seen.
 type trial struct {
 	*World
 	managers [2]*Manager
+	alice    Gateway
+	pods     [podCount]Gateway
 	// busy counts the callers and deciders at work.
 	busy sync.WaitGroup
 
@@ -47,19 +56,12 @@ func newTrial() *trial {
 		manager.Flags = []string{"--lease-duration", lease.String()}
 		manager.Restart()
 	}
-	t.Server(`{timeout: ` + toolTimeout.String() + `, rules: [{tools: [` + shortLived + `], approval: Requester, expiresAfter: 2s}]}`)
-	t.Agent(`{gateway: {hold: 2s}}`)
-	for _, tool := range []string{"issue_refund", shortLived} {
-		t.Shop.On(tool, func(_ context.Context, arrived ToolCall) *mcp.CallToolResult {
-			var c *call
-			t.note(func() {
-				c = t.calls[arrived.Args]
-				c.ran = append(c.ran, arrival{time.Now(), arrived.Key})
-			})
-			c.work()
-			return Text("done")
-		})
-	}
+	t.Server(`timeout: `+toolTimeout.String(), `rules: [{tools: [`+unheldTool+`, `+selectTool+`], approval: None},
+  {tools: [`+shortLivedTool+`], approval: Requester, expiresAfter: 2s}]`)
+	t.serveTools()
+	t.Agent(`{gateway: {hold: 2s}, rules: [{tools: [local.` + shortLivedTool + `], approval: Requester, expiresAfter: 2s}]}`)
+	t.alice = t.Gateway(t.Alice)
+	t.startPods()
 	ctx, stop := context.WithCancel(context.Background())
 	t.Ctx = ctx
 	DeferCleanup(func() {
@@ -69,6 +71,47 @@ func newTrial() *trial {
 	})
 	t.busy.Go(t.watchInbox)
 	return t
+}
+
+func (t *trial) startPods() {
+	t.AllowWorkloads()
+	t.Put(t.Object(v1alpha1.KindAgent, "worker", BaseAgent, Workload, `gateway: {hold: 2s}`))
+	for i := range t.pods {
+		run, err := actions.Start(t.Ctx, t.Alice, t.Key(""), v1alpha1.AgentRunSpec{AgentRef: v1alpha1.LocalRef{Name: "worker"}, Input: "work"})
+		Expect(err).NotTo(HaveOccurred())
+		t.pods[i] = t.Gateway(t.StartPod(t.Track(run.Name).Pod())).Of("worker")
+	}
+}
+
+// serveTools makes the shop note each call with its MCP session.
+func (t *trial) serveTools() {
+	for _, tool := range []string{heldTool, shortLivedTool, unheldTool, selectTool} {
+		t.Shop.Add(&mcp.Tool{Name: tool})
+		t.Shop.On(tool, func(_ context.Context, arrived ToolCall) *mcp.CallToolResult {
+			var c *call
+			t.note(func() { c = t.calls[arrived.Args] })
+			session := arrived.Header.Get("Mcp-Session-Id")
+			if tool == selectTool {
+				t.note(func() { c.selectedIn = append(c.selectedIn, session) })
+			} else {
+				t.arrive(c, arrival{key: arrived.Key, session: session})
+			}
+			return Text("done")
+		})
+	}
+}
+
+// arrive is a call at its tool. The caller of an unheld write times out just then.
+func (t *trial) arrive(c *call, ran arrival) {
+	ran.at = time.Now()
+	t.note(func() {
+		c.ran = append(c.ran, ran)
+		if c.unheld && len(c.ran) == 1 {
+			c.timeOut()
+		}
+	})
+	c.markSeen()
+	c.work()
 }
 
 // storm makes calls, 24 at a time up to their approval, and causes one fault after another, until there are enough of both.
@@ -87,14 +130,14 @@ func (t *trial) storm(calls, faults int) {
 				case <-time.After(300 * time.Millisecond):
 				}
 				select {
-				case <-t.begin(newCall(made.Add(1))).seen:
+				case <-t.begin(newCall(made.Add(1))).seen.Done():
 				case <-time.After(10 * time.Second): // as when it has expired unseen
 				}
 			}
 		})
 	}
 	dice := rand.New(rand.NewPCG(uint64(GinkgoRandomSeed()), 0))
-	deck := []faultKind{kill, kill, kill, kill, freeze, freeze, network, network, network, network, network, apiRestart}
+	deck := []faultKind{kill, kill, kill, kill, freeze, freeze, network, network, network, network, toolRestart, apiRestart}
 	for i := 0; i < faults || made.Load() < int64(calls); i++ {
 		if i%len(deck) == 0 {
 			dice.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
@@ -117,6 +160,8 @@ func (t *trial) cause(kind faultKind, victim *Manager, length time.Duration, see
 		victim.Signal(syscall.SIGCONT)
 	case apiRestart:
 		t.RestartAPIServer()
+	case toolRestart:
+		t.Shop.ForgetSessions()
 	case network:
 		dice := rand.New(rand.NewPCG(seed, 0))
 		for _, manager := range t.managers {
@@ -153,7 +198,8 @@ func (t *trial) revive() {
 func (t *trial) killDuringCall() {
 	arrived, killed := make(chan struct{}, 2), make(chan struct{})
 	c := newCall(1)
-	c.way, c.fate, c.work = byRun, approved, func() {
+	c.way, c.fate, c.unheld = byRun, approved, false
+	c.work = func() {
 		arrived <- struct{}{}
 		<-killed
 	}
