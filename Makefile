@@ -87,6 +87,10 @@ test-race: ## Run the unit tests, and the short fault suite, with the race detec
 test-faults: ## Make 5,000 calls or more under 200 faults, and check every promise. ARGS=-ginkgo.seed=N repeats the choices.
 	go test -timeout 60m -count 1 -v ./test/faults -calls 5000 -faults 200 -ginkgo.v $(ARGS)
 
+.PHONY: test-full
+test-full: test test-race test-e2e test-faults fuzz ## Run every suite, with those that are too long for CI.
+	go test -timeout 30m -count 1 ./internal/gate -run PromisesHold -seeds 20000
+
 .PHONY: fuzz
 fuzz: ## Fuzz each parser for FUZZTIME (30s). What it finds is kept under testdata, and becomes a test.
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \

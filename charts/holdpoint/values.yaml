@@ -3,6 +3,9 @@ image: ""
 # Such as [{name: registry-login}].
 imagePullSecrets: []
 replicas: 2
+# RollingUpdate or Recreate. When empty, the chart rolls if the running managers can run beside the new ones.
+# It recreates if they cannot, or if it cannot see the cluster, as under Argo CD.
+strategy: ""
 # How long finished runs and requests are kept, such as 720h. When empty, for ever.
 retention: ""
 # More of the manager's flags, such as --oidc-issuer-url=...

@@ -1,4 +1,4 @@
-# Serve the tools with: holdpoint bridge --listen :8080 --token-file token -- kubernetes-mcp-server
+# Serve the tools with: holdpoint bridge --shared --listen :8080 --token-file token -- kubernetes-mcp-server
 # Its credentials must not be able to approve, or to edit Holdpoint's own objects.
 apiVersion: holdpoint.dev/v1alpha1
 kind: ToolServer

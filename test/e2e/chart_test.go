@@ -31,12 +31,17 @@ var _ = Describe("The chart", func() {
 
 	It("takes an empty key for its default, and gives the cure for a slip", func() {
 		const base = "image=a,certManager=true,ingress.host=holdpoint.example,ingress.tlsSecret=tls"
-		for _, key := range []string{"args", "env", "pod", "resources", "volumeMounts", "replicas", "retention", "imagePullSecrets", "ingress.annotations"} {
+		for _, key := range []string{"args", "env", "pod", "resources", "volumeMounts", "replicas", "strategy", "retention", "imagePullSecrets", "ingress.annotations"} {
 			Expect(render(base+","+key+"=null").OK()).To(Equal(render(base).OK()), key)
 		}
 		Expect(render("image=a,ingress=null").OK()).To(Equal(render("image=a").OK()))
 		Expect(render(base + ",retention=30d").Failed()).To(ContainSubstring("720h"))
 		Expect(render(base + ",ingress.host=https://holdpoint.example").Failed()).To(ContainSubstring("a name alone"))
+	})
+
+	It("replaces all replicas at once when it cannot see which managers run", func() {
+		Expect(render("image=a").OK()).To(And(ContainSubstring("type: Recreate"), Not(ContainSubstring("rollingUpdate"))))
+		Expect(render("image=a,strategy=RollingUpdate").OK()).To(And(ContainSubstring("maxUnavailable: 0"), Not(ContainSubstring("type: Recreate"))))
 	})
 
 	It("hands the certificate to cert-manager when asked", func() {

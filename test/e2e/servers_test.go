@@ -27,7 +27,7 @@ var _ = Describe("Real MCP servers behind the bridge", func() {
 		d, files, model := startDev(GinkgoT().TempDir()), GinkgoT().TempDir(), NewModel()
 		path, received := filepath.Join(files, "notes.txt"), filepath.Join(d.dir, "received.jsonl")
 		Expect(os.WriteFile(path, []byte("count: x\n"), 0o600)).To(Succeed())
-		server := d.bridge("files", "sh", "-c", `tee "$0" | "$1" "$2"`, received, fromNPM("mcp-server-filesystem"), files)
+		server := d.bridge("files", "--shared", "--", "sh", "-c", `tee "$0" | "$1" "$2"`, received, fromNPM("mcp-server-filesystem"), files)
 		d.apply(strings.NewReplacer("http://127.0.0.1:8080", server, "http://127.0.0.1:11434", keyless(model)), "examples/filesystem/agent.yaml")
 
 		// Each time that this edit runs, the file grows.
@@ -55,7 +55,8 @@ var _ = Describe("Real MCP servers behind the bridge", func() {
 	It("writes to staging at once, and to production after two from on-call", func() {
 		d, model := startDev(GinkgoT().TempDir()), NewModel()
 		d.as("admin", "kubectl create namespace staging && kubectl create namespace production").OK()
-		server := d.bridge("kubernetes-mcp", fromNPM("kubernetes-mcp-server"), "--kubeconfig", filepath.Join(d.dir, "admin.kubeconfig"))
+		// With no --shared, the run has a process of its own.
+		server := d.bridge("kubernetes-mcp", "--", fromNPM("kubernetes-mcp-server"), "--kubeconfig", filepath.Join(d.dir, "admin.kubeconfig"))
 		// The local cluster's one group stands in for on-call.
 		d.apply(strings.NewReplacer("http://kubernetes-mcp:8080", server, "http://ollama:11434", keyless(model), "[oncall]", "[finance]"),
 			"examples/production-writes/policy.yaml", "examples/production-writes/agent.yaml")

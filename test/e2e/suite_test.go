@@ -128,14 +128,15 @@ func (d *dev) killManager() {
 	}).Should(BeZero())
 }
 
-// bridge serves a stdio server with a token, which it stores in a Secret. It gives the server's base URL.
-func (d *dev) bridge(secret string, server ...string) string {
+// bridge serves a stdio server with a token, which it stores in a Secret. args are the bridge's own flags, "--" and the
+// server's command. It returns the server's base URL.
+func (d *dev) bridge(secret string, args ...string) string {
 	GinkgoHelper()
 	token, address := filepath.Join(d.dir, secret+".token"), FreeAddress()
 	Expect(os.WriteFile(token, []byte("Bearer for-the-manager-alone\n"), 0o600)).To(Succeed())
 	d.as("admin", "kubectl create secret generic "+secret+" --from-file=token="+token).OK()
 	session := background(exec.CommandContext(context.Background(), holdpoint,
-		append([]string{"bridge", "--listen", address, "--token-file", token, "--"}, server...)...))
+		append([]string{"bridge", "--listen", address, "--token-file", token}, args...)...))
 	Eventually(session).Should(gbytes.Say("Serving"))
 	return "http://" + address
 }

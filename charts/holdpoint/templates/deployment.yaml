@@ -31,4 +31,16 @@
 {{- $_ := set $manager "env" (concat $manager.env (.Values.env | default list)) }}
 {{- $_ := mergeOverwrite $manager.resources (.Values.resources | default dict) }}
 {{- $_ := set $deployment.spec "replicas" (.Values.replicas | default $deployment.spec.replicas) }}
+{{- /* Replicas are replaced one at a time only if the running managers are known to claim calls as the new ones do. */}}
+{{- $strategy := .Values.strategy }}
+{{- if not $strategy }}
+{{- $seesCluster := lookup "v1" "Namespace" "" "kube-system" | empty | not }}
+{{- $running := lookup "apps/v1" "Deployment" $deployment.metadata.namespace $deployment.metadata.name | default $deployment }}
+{{- $annotation := "holdpoint.dev/claim-protocol" }}
+{{- $compatible := eq (dig "metadata" "annotations" $annotation "" $running) (get $deployment.metadata.annotations $annotation) }}
+{{- $strategy = and $seesCluster $compatible | ternary "RollingUpdate" "Recreate" }}
+{{- end }}
+{{- if eq $strategy "Recreate" }}
+{{- $_ := set $deployment.spec "strategy" (dict "type" "Recreate") }}
+{{- end }}
 {{ toYaml $deployment }}
