@@ -25,15 +25,15 @@ import (
 )
 
 const gatewayManifests = `
-{apiVersion: holdpoint.dev/v1alpha1, kind: ToolServer, metadata: {name: files}, spec: {mcp: {url: %q}, rules: [{tools: [read], effect: Read}]}}
+{apiVersion: holdpoint.dev/v1alpha1, kind: ToolServer, metadata: {name: files}, spec: {mcp: {url: %q}, rules: [{tools: [read], effect: Read}, {tools: [append], approval: None}]}}
 ---
 {apiVersion: holdpoint.dev/v1alpha1, kind: Agent, metadata: {name: front}, spec: {toolServerRefs: [{name: files}], gateway: {hold: 10m}}}
 `
 
-// filesServer serves read and write, which give as many bytes as they are asked for, among other tools, and counts its connections.
+// filesServer serves read, write and append, which give as many bytes as they are asked for, among other tools, and counts its connections.
 func filesServer(connections *atomic.Int64, tools int) *httptest.Server {
 	server, line := mcp.NewServer(&mcp.Implementation{Name: "files"}, nil), "Order 42 was sent to \"Main Street\" on a Tuesday, in two parcels.\n"
-	names := []string{"read", "write"}
+	names := []string{"read", "write", "append"}
 	for len(names) < tools {
 		names = append(names, fmt.Sprint("other_", len(names)))
 	}
@@ -71,7 +71,12 @@ func (b *bench) callTool(ctx context.Context, url, tool, args string) (io.ReadCl
 }
 
 func (b *bench) read(ctx context.Context, url string, size int) error {
-	body, err := b.callTool(ctx, url, "read", fmt.Sprintf(`{"size":%d}`, size))
+	return b.callForBytes(ctx, url, "read", size)
+}
+
+// callForBytes calls a tool of filesServer, and checks the size of its result.
+func (b *bench) callForBytes(ctx context.Context, url, tool string, size int) error {
+	body, err := b.callTool(ctx, url, tool, fmt.Sprintf(`{"size":%d}`, size))
 	if err != nil {
 		return err
 	}
@@ -103,7 +108,7 @@ func (b *bench) holdAtGateway(ctx context.Context, name string) (finish func() e
 
 func (b *bench) gateway(ctx context.Context) error {
 	var connections atomic.Int64
-	files, front := filesServer(&connections, 2), b.cluster.URL()+"/mcp/"+namespace+"/front"
+	files, front := filesServer(&connections, 3), b.cluster.URL()+"/mcp/"+namespace+"/front"
 	defer files.Close()
 	if err := manifest.ApplyYAML(ctx, b.cluster.Admin, namespace, fmt.Sprintf(gatewayManifests, files.URL)); err != nil {
 		return err
@@ -134,11 +139,37 @@ func (b *bench) gateway(ctx context.Context) error {
 		if err := errors.Join(beforeErr, afterErr); err != nil {
 			return err
 		}
-		row(fmt.Sprintf("An unheld call through the gateway, with a result of %s", size.name),
+		row(fmt.Sprintf("An unheld read through the gateway, with a result of %s", size.name),
 			fmt.Sprintf("%s; %.0f API writes and %d new connections in %d calls", ours, after-writes, connections.Load()-opened, size.calls),
 			"straight to the server: "+direct.String(), fmt.Sprintf("+%.1f ms", (ours.quantile(0.5)-direct.quantile(0.5)).Seconds()*1000))
 	}
+	if err := b.unheldWrites(ctx, front, files.URL); err != nil {
+		return err
+	}
 	return b.heldCallers(ctx, front)
+}
+
+// unheldWrites times writes that no rule holds. Each has arguments of its own, and so a log of its own.
+func (b *bench) unheldWrites(ctx context.Context, front, direct string) error {
+	const calls = 300
+	var ours, straight timings
+	before, beforeErr := b.requests(ctx, isWrite)
+	for n := range calls {
+		timeAppend := func(url string) (timings, error) {
+			return repeat(1, func() error { return b.callForBytes(ctx, url, "append", 1<<10+n) })
+		}
+		through, err := timeAppend(front)
+		bare, directErr := timeAppend(direct)
+		if err := errors.Join(err, directErr); err != nil {
+			return err
+		}
+		ours = append(ours, through...)
+		straight = append(straight, bare...)
+	}
+	after, afterErr := b.requests(ctx, isWrite)
+	row("An unheld write through the gateway, with a result of 1 KiB", fmt.Sprintf("%s; %.1f API writes a call", ours, (after-before)/calls),
+		"straight to the server: "+straight.String(), fmt.Sprintf("+%.1f ms", (ours.quantile(0.5)-straight.quantile(0.5)).Seconds()*1000))
+	return errors.Join(beforeErr, afterErr)
 }
 
 func (b *bench) heldCallers(ctx context.Context, front string) error {

@@ -18,6 +18,7 @@ type options struct {
 	samples, runs, clients, waiting, streams, pending int
 	idle                                              time.Duration
 	bin, only, pprof, chart                           string
+	sessions                                          bool
 }
 
 func main() {
@@ -33,6 +34,7 @@ func main() {
 	flag.StringVar(&o.only, "only", "", "regular expression for the measures to take: latency, throughput, temporal, calls, gateway, channels, policy, turns, deadline, cli, streams, waiting, inbox, tenfold")
 	flag.StringVar(&o.pprof, "pprof", "", "address for the manager to serve profiles on")
 	flag.StringVar(&o.chart, "chart", "", "SVG file to draw the comparison with Temporal in")
+	flag.BoolVar(&o.sessions, "sessions", false, "make the runs' tool server issue MCP session ids; the Temporal peer cannot call such a server")
 	flag.Parse()
 	if err := measure(o); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)

@@ -140,7 +140,7 @@ func (b *bench) tool() http.Handler {
 			// The peer is another process, and learns the time from the result.
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: now.Format(time.RFC3339Nano)}}}, nil
 		})
-	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true})
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: !b.sessions, JSONResponse: true})
 }
 
 func mailbox[T any](boxes *sync.Map, name string) chan T {

@@ -79,7 +79,7 @@ func (b *bench) withTools(ctx context.Context, count int) ([]timed, error) {
 		})
 	}
 	return []timed{
-		{"An unheld call through the gateway", func() (timings, error) { return repeat(301, func() error { return b.read(ctx, front, 1<<10) }) }},
+		{"An unheld read through the gateway", func() (timings, error) { return repeat(301, func() error { return b.read(ctx, front, 1<<10) }) }},
 		b.request(ctx, "The Tools page", http.MethodGet, "/tools?agent="+namespace+"/front", ""),
 		b.command(ctx, "tools", "front"),
 	}, err
