@@ -87,8 +87,12 @@ test-race: ## Run the unit tests, and the short fault suite, with the race detec
 test-faults: ## Make 5,000 calls or more under 200 faults, and check every promise. ARGS=-ginkgo.seed=N repeats the choices.
 	go test -timeout 60m -count 1 -v ./test/faults -calls 5000 -faults 200 -ginkgo.v $(ARGS)
 
+.PHONY: test-real
+test-real: bin/.tools bin/.llama bin/.smollm2 bin/.fastmcp test/e2e/node_modules test/e2e/servers/node_modules ## Run a real model on llama.cpp, and seven real MCP servers.
+	$(WITH_TOOLS) HOLDPOINT_REAL=1 go test -timeout 25m -count 1 -v ./test/e2e -ginkgo.focus Real-world
+
 .PHONY: test-full
-test-full: test test-race test-e2e test-faults fuzz ## Run every suite, with those that are too long for CI.
+test-full: test test-race test-e2e test-real test-faults fuzz ## Run every suite, with those that are too long for CI.
 	go test -timeout 30m -count 1 ./internal/gate -run PromisesHold -seeds 20000
 
 .PHONY: fuzz
@@ -137,7 +141,7 @@ verify: ## Fail if a generated file or go.mod is stale.
 
 .PHONY: clean
 clean: ## Remove what was built, and the data of `make dev`.
-	rm -rf bin dist .dev test/e2e/node_modules test/e2e/clients/node_modules
+	rm -rf bin dist .dev test/e2e/node_modules test/e2e/*/node_modules
 
 .PHONY: help
 help: ## List these targets.
@@ -152,6 +156,21 @@ bin/crd-ref-docs: hack/tools/go.mod
 bin/.tools:
 	mkdir -p bin
 	if command -v micromamba >/dev/null; then micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge $(TOOLBOX); fi
+
+# Ollama only converts the model's weights for llama.cpp, which can be made to call a tool.
+bin/.llama:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge 'llama.cpp=*=cpu*' 'ollama=*=cpu*'
+
+bin/.smollm2:
+	for file in config.json tokenizer.json tokenizer_config.json special_tokens_map.json model.safetensors; do \
+		curl -fsSL --create-dirs -o $@.part/$$file https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/$$file; \
+	done
+	echo 'FROM .' >$@.part/Modelfile
+	mv $@.part $@
+
+bin/.fastmcp:
+	python3 -m venv $@
+	$@/bin/pip install --quiet fastmcp==4.2.12
 
 bin/.peer:
 	mkdir -p bin

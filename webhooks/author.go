@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,6 +17,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/authz"
 	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/manifest"
+	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/workload"
 )
 
@@ -41,10 +43,30 @@ func (r *review) admitAuthor(ctx context.Context) error {
 			return err
 		}
 	}
-	if agent, ok := object.(*v1alpha1.Agent); ok {
-		return r.admitAgent(ctx, agent)
+	switch object := object.(type) {
+	case *v1alpha1.Agent:
+		return r.admitAgent(ctx, object)
+	case *v1alpha1.ApprovalPolicy:
+		object.Namespace = r.Namespace
+		r.warnIfNoAgent(ctx, policy.Namespaced(object))
+	case *v1alpha1.ClusterApprovalPolicy:
+		r.warnIfNoAgent(ctx, policy.Clusterwide(object))
 	}
 	return nil
+}
+
+// warnIfNoAgent catches a misspelt selector, which would leave a policy guarding nothing. A failed read only costs the warning.
+func (r *review) warnIfNoAgent(ctx context.Context, p policy.Policy) {
+	var agents v1alpha1.AgentList
+	if (p.Spec.AgentSelector == nil && p.NamespaceSelector == nil) || r.Client.List(ctx, &agents, client.InNamespace(r.Namespace), client.UnsafeDisableDeepCopy) != nil {
+		return
+	}
+	if !slices.ContainsFunc(agents.Items, func(agent v1alpha1.Agent) bool {
+		var namespace corev1.Namespace
+		return p.Selects(&agent) && (r.Client.Get(ctx, client.ObjectKey{Name: agent.Namespace}, &namespace) != nil || p.Covers(agent.Namespace, namespace.Labels))
+	}) {
+		r.warnings = append(r.warnings, "this policy selects no Agent, so it guards nothing yet; check its selectors against the labels of your Agents and namespaces")
+	}
 }
 
 // admitAgent checks that an Agent's author could start the runs and the Jobs that the manager will start for them.

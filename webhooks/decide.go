@@ -35,6 +35,10 @@ func (r *review) admitStatus(ctx context.Context) error {
 			return nil
 		}
 	}
+	if sent.RequestStatus().Damaged { // it was read as Cancelled, which is not what would be stored
+		return decision.Refuse(decision.Forbidden, "status.%s is all that can be set; %s",
+			map[string]string{v1alpha1.KindToolApproval: "decision", v1alpha1.KindToolQuestion: "response"}[r.Kind.Kind], decision.RightPatch(stored))
+	}
 	if approval, ok := stored.(*v1alpha1.ToolApproval); ok {
 		return r.admitApprovalStatus(ctx, approval, sent.(*v1alpha1.ToolApproval))
 	}
@@ -59,6 +63,9 @@ func (r *review) admitApprovalStatus(ctx context.Context, stored, sent *v1alpha1
 	}
 	facts, err := r.gather(ctx, stored, d.Proxy)
 	if err != nil {
+		return err
+	}
+	if facts.Admission, err = r.Admission(ctx); err != nil {
 		return err
 	}
 	next, err := decision.Decide(stored, *d, facts)

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/authz"
 	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/telemetry"
@@ -39,8 +40,9 @@ const reviewTimeout = 10 * time.Second
 
 // Admitter admits writes to Holdpoint's kinds.
 type Admitter struct {
-	// Client sends access reviews, and APIReader reads without a cache.
-	Client    client.Writer
+	// Client sends access reviews and reads from a cache, and APIReader reads without one.
+	Client    client.Client
+	Admission actions.AdmissionReader
 	APIReader client.Reader
 	// Manager is our own username.
 	Manager string
@@ -71,8 +73,9 @@ func Register(server webhook.Server, a *Admitter) {
 type review struct {
 	*Admitter
 	admission.Request
-	caller  v1alpha1.Caller
-	patches []jsonpatch.Operation
+	caller   v1alpha1.Caller
+	patches  []jsonpatch.Operation
+	warnings []string
 }
 
 func (r *review) byManager() bool { return r.caller.Username == r.Manager }
@@ -101,7 +104,7 @@ func (r *review) require(ctx context.Context, action authz.Action, format string
 
 func (r *review) respond(err error) admission.Response {
 	if err == nil {
-		return admission.Patched("", r.patches...)
+		return admission.Patched("", r.patches...).WithWarnings(r.warnings...)
 	}
 	status := metav1.Status{
 		Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Reason: metav1.StatusReasonInternalError,

@@ -1,12 +1,20 @@
 package v1alpha1
 
 import (
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // DefaultMaxTurns applies when an Agent sets no maxTurns.
 const DefaultMaxTurns = 20
+
+// DefaultMaxResultBytes applies when an Agent sets no maxResultBytes.
+const DefaultMaxResultBytes = 100 << 10
+
+// DefaultRetryFor applies when an Agent sets no retryFor.
+const DefaultRetryFor = time.Hour
 
 // AgentSpec says how an agent thinks, what it can call and how its calls are guarded.
 // +kubebuilder:pruning:PreserveUnknownFields
@@ -79,6 +87,19 @@ type AgentSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000
 	MaxTurns int32 `json:"maxTurns,omitempty"`
+
+	// maxResultBytes is the most that the model sees of one tool result; 102400
+	// when absent. The cut is marked, and the journal keeps the whole result.
+	// +optional
+	// +kubebuilder:validation:Minimum=256
+	// +kubebuilder:validation:Maximum=4194304
+	MaxResultBytes int32 `json:"maxResultBytes,omitempty"`
+
+	// retryFor is how long a run retries an error, such as a model that is down, before it
+	// fails as GaveUp, from 1s to 720h; 1h when absent. Time spent waiting for a person does not count.
+	// +optional
+	RetryFor Duration `json:"retryFor,omitempty"`
+
 	// gateway says how a held call through the MCP gateway waits and runs.
 	// +optional
 	Gateway Gateway `json:"gateway,omitzero"`
@@ -141,8 +162,8 @@ const (
 type Model struct {
 	// api is the wire format: OpenAIChat (Chat Completions, which Ollama, vLLM and
 	// LiteLLM also speak), OpenAIResponses or Anthropic (Messages).
+	// When absent, it is OpenAIResponses for OpenAI's own endpoint, and otherwise OpenAIChat.
 	// +optional
-	// +kubebuilder:default=OpenAIChat
 	API ModelAPI `json:"api,omitempty"`
 
 	// baseURL is where the API is served, such as http://ollama:11434/v1. When
@@ -161,7 +182,7 @@ type Model struct {
 	APIKeySecretRef *SecretKeyRef `json:"apiKeySecretRef,omitempty"`
 
 	// parameters are added to each request in the provider's own spelling, such
-	// as max_tokens, temperature, thinking or reasoning. They cannot replace the
+	// as max_tokens, thinking or reasoning. They cannot replace the
 	// conversation or the tools.
 	// +optional
 	Parameters *runtime.RawExtension `json:"parameters,omitempty"`

@@ -208,6 +208,14 @@ type AgentRunStatus struct {
 	// +optional
 	Tokens int64 `json:"tokens,omitempty"`
 
+	// cachedTokens is how many of those tokens were input that the provider read from its cache.
+	// +optional
+	CachedTokens int64 `json:"cachedTokens,omitempty"`
+
+	// retryingSince is when the run began to retry its present error. After the Agent's retryFor, the run fails.
+	// +optional
+	RetryingSince *metav1.Time `json:"retryingSince,omitempty"`
+
 	// output is the model's last reply. A longer one than 65,536 characters is
 	// cut here, and says so; `holdpoint logs` has it whole.
 	// +optional

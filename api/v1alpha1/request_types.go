@@ -136,6 +136,9 @@ const (
 
 // RequestStatus is what the statuses of approvals and questions share.
 type RequestStatus struct {
+	// Damaged is true for a stored status that admission would have refused. It is read as Cancelled.
+	Damaged bool `json:"-"`
+
 	// phase is Pending, and then for good one of Approved or Rejected (an
 	// approval), Answered (a question), TimedOut or Cancelled.
 	// +optional

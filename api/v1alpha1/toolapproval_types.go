@@ -76,6 +76,16 @@ type ToolApprovalSpec struct {
 	// +kubebuilder:validation:items:MaxLength=128
 	Redact []string `json:"redact,omitempty"`
 
+	// redactedTitle stands in for the title in logs, Events and chats, if a rule computed the title from a redacted argument.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	RedactedTitle string `json:"redactedTitle,omitempty"`
+
+	// redactedReason does the same for the reason.
+	// +optional
+	// +kubebuilder:validation:MaxLength=2048
+	RedactedReason string `json:"redactedReason,omitempty"`
+
 	RequestSpec `json:",inline"`
 }
 
@@ -143,6 +153,12 @@ type Vote struct {
 
 	// decidedAt is when the decision was admitted.
 	DecidedAt metav1.Time `json:"decidedAt"`
+
+	// admittedUnder is the UID of the webhook configuration that admitted the vote. A vote from under another does not count.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
+	AdmittedUnder types.UID `json:"admittedUnder,omitempty"`
 
 	// via is "kubernetes" for the person's own request to the API server, or
 	// ToolApproval/<name> for a call that an approval for the run covered.
@@ -303,3 +319,6 @@ func (a *ToolApproval) IsLocal() bool {
 func CallDigest(tool, args string) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(tool+"\n"+args)))
 }
+
+// ViaGrant starts the via of a vote that an approval for the rest of the run has given. That approval's name follows.
+const ViaGrant = KindToolApproval + "/"

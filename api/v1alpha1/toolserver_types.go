@@ -134,6 +134,11 @@ type Tool struct {
 	// +optional
 	IdempotentHint bool `json:"idempotentHint,omitempty"`
 
+	// destructiveHint is the server's own warning. With it, only a rule that names
+	// the tool exactly can make the tool a read, or have it sent again.
+	// +optional
+	DestructiveHint bool `json:"destructiveHint,omitempty"`
+
 	// declaredRule is the tool's _meta["holdpoint.dev/rule"], as JSON text.
 	// +optional
 	DeclaredRule string `json:"declaredRule,omitempty"`
@@ -198,6 +203,11 @@ type ToolServerStatus struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=1000
 	SkippedTools []SkippedTool `json:"skippedTools,omitempty"`
+
+	// instructions are what an MCP server says of how to use its tools. The gateway passes them on.
+	// +optional
+	// +kubebuilder:validation:MaxLength=16384
+	Instructions string `json:"instructions,omitempty"`
 }
 
 // ToolServer is a source of tools: an MCP server, or a list of HTTP endpoints.

@@ -207,6 +207,10 @@ func (in *AgentRunStatus) DeepCopyInto(out *AgentRunStatus) {
 		*out = new(JobRef)
 		**out = **in
 	}
+	if in.RetryingSince != nil {
+		in, out := &in.RetryingSince, &out.RetryingSince
+		*out = (*in).DeepCopy()
+	}
 	if in.FinishedAt != nil {
 		in, out := &in.FinishedAt, &out.FinishedAt
 		*out = (*in).DeepCopy()

@@ -25,6 +25,8 @@ ingress:
   className: ""
   annotations: {}
 
+# The pods' port for admission; 9443 when empty. A private GKE cluster needs 10250, or a firewall rule.
+webhookPort:
 # Have cert-manager make the webhook's certificate, in place of the manager.
 certManager: false
 # A PodMonitor and alert rules for the Prometheus Operator, and a dashboard for Grafana's sidecar.

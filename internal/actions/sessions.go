@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -60,16 +61,16 @@ func SessionRuns(ctx context.Context, reader client.Reader, namespace, name stri
 
 // History is what came before a run's prompt.
 type History struct {
-	Messages []v1alpha1.Message
+	Messages []transcript.PastMessage
 	// UnknownCalls are the fingerprints of earlier calls whose outcome is unknown.
 	UnknownCalls []string
 }
 
 // ReadHistory returns the messages that a run's client brought, or else the runs before it in its session.
-func ReadHistory(ctx context.Context, reader client.Reader, log store.Log, run *v1alpha1.AgentRun) (History, error) {
+func ReadHistory(ctx context.Context, reader client.Reader, log store.Log, run *v1alpha1.AgentRun, maxResultBytes int) (History, error) {
 	ref := run.Spec.SessionRef
 	if ref == nil || run.Spec.Restored { // admission has not checked whose session a restored run names
-		return History{Messages: transcript.Tidy(run.Spec.History)}, nil
+		return History{Messages: transcript.Tidy(transcript.AsHistory(run.Spec.History))}, nil
 	}
 	runs, err := SessionRuns(ctx, reader, run.Namespace, ref.Name, ref.UID)
 	if err != nil {
@@ -94,9 +95,17 @@ func ReadHistory(ctx context.Context, reader client.Reader, log store.Log, run *
 	if err := readers.Wait(); err != nil {
 		return History{}, err
 	}
-	var messages []v1alpha1.Message
+	var messages []transcript.PastMessage
 	for i, earlier := range runs {
-		messages = append(messages, conversations[i].Messages(earlier.Spec.Input)...)
+		if !wasRefusedAtOnce(earlier, conversations[i]) {
+			messages = append(messages, conversations[i].Messages(earlier.Spec.Input, maxResultBytes)...)
+		}
 	}
 	return History{Messages: transcript.Tidy(messages), UnknownCalls: transcript.UnknownCalls(conversations)}, nil
+}
+
+// wasRefusedAtOnce reports whether the provider refused a run's own prompt. In the history, that prompt would end every later run too.
+func wasRefusedAtOnce(run *v1alpha1.AgentRun, conversation *transcript.Conversation) bool {
+	finished := meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionFinished)
+	return len(conversation.Turns) == 0 && finished != nil && (finished.Reason == "ContextFull" || finished.Reason == "ModelDeclined")
 }

@@ -115,7 +115,7 @@ func (l *Loop) Advance(signals Signals, key client.ObjectKey) (recheckAfter time
 func (r *activeRun) reportError(ctx context.Context, err error) error {
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 		// A quota can cause this. The refused write may hold a model's reply, which the next try pays for again.
-		err = &trouble.Error{Reason: "WriteRefused", Costly: true, Message: "the cluster refused a write that the run needs: " + err.Error()}
+		err = trouble.Costly("WriteRefused", "the cluster refused a write that the run needs: %v", err)
 	}
 	problem, isTrouble := errors.AsType[*trouble.Error](err)
 	switch {
@@ -124,9 +124,7 @@ func (r *activeRun) reportError(ctx context.Context, err error) error {
 	case errors.Is(err, journal.ErrDamaged):
 		return r.finish(ctx, v1alpha1.RunFailed, reasonDamaged, err.Error()+"; start a new run")
 	case isTrouble:
-		if reportErr := r.report(ctx, r.statusOfTrouble(problem)); reportErr != nil {
-			return reportErr
-		}
+		return r.reportTrouble(ctx, *problem)
 	}
 	return err
 }
@@ -311,7 +309,9 @@ func (r *activeRun) append(ctx context.Context, records ...transcript.Record) er
 	if err := r.journal.Append(ctx, records...); err != nil {
 		return err
 	}
-	r.status.noteProgress()
+	if records[0].Claim == nil { // a claim is only another try
+		r.status.noteProgress()
+	}
 	r.Hub.Progressed(r.run)
 	return nil
 }

@@ -1,15 +1,18 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
+	"github.com/holdpoint/holdpoint/internal/registry"
 	"github.com/holdpoint/holdpoint/internal/transcript"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
@@ -22,11 +25,12 @@ const (
 	reasonHookCancelled = "HookCancelled"
 )
 
-// statusUpdate is the next status of a run. A step sets the first four fields, and addDetails fills in the rest.
+// statusUpdate is the next status of a run. A step sets the first five fields, and addDetails fills in the rest.
 type statusUpdate struct {
 	phase           v1alpha1.RunPhase
 	reason, message string
 	output          string
+	retryingSince   *metav1.Time
 
 	pending            []v1alpha1.Request
 	job                *v1alpha1.JobRef
@@ -56,12 +60,38 @@ func (u *statusUpdate) setWaiting() {
 	}
 }
 
-func (r *activeRun) statusOfTrouble(problem *trouble.Error) statusUpdate {
+// reportTrouble ends the run if its trouble is final or has lasted too long. Otherwise it shows the trouble, and returns it to be retried.
+func (r *activeRun) reportTrouble(ctx context.Context, problem trouble.Error) error {
+	if problem.Final {
+		return r.finish(ctx, v1alpha1.RunFailed, problem.Reason, problem.Message)
+	}
 	update := statusUpdate{phase: v1alpha1.RunRunning, reason: problem.Reason, message: problem.Message}
 	if !r.started() {
 		update.phase = v1alpha1.RunPending
 	}
-	return update
+	// A call in flight is no error, and its claim has a deadline of its own.
+	if problem.Reason != trouble.CallInFlight {
+		update.retryingSince = new(r.status.retryingSince())
+		retryFor := r.retryFor(ctx)
+		left := time.Until(update.retryingSince.Add(retryFor))
+		if left <= 0 {
+			return r.finish(ctx, v1alpha1.RunFailed, "GaveUp", fmt.Sprintf("gave up on %s after %s, the Agent's retryFor: %s",
+				problem.Reason, v1alpha1.DurationOf(retryFor), problem.Message))
+		}
+		problem.RetryWithin = min(left, cmp.Or(problem.RetryWithin, left))
+	}
+	if err := r.report(ctx, update); err != nil {
+		return err
+	}
+	return &problem
+}
+
+func (r *activeRun) retryFor(ctx context.Context) time.Duration {
+	agent, err := registry.Agent(ctx, r.Client, r.run.Namespace, r.run.Spec.AgentRef.Name)
+	if err != nil { // the Agent may be what is missing
+		return v1alpha1.DefaultRetryFor
+	}
+	return agent.Spec.RetryFor.Or(v1alpha1.DefaultRetryFor)
 }
 
 // finish ends a run that may have calls open.

@@ -41,6 +41,16 @@ func (w *statusWriter) noteProgress() {
 	w.inTrouble = false
 }
 
+// retryingSince returns when the run's present trouble began, which is now if the run has made progress since its last trouble.
+func (w *statusWriter) retryingSince() metav1.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if since := w.run.Status.RetryingSince; since != nil && w.inTrouble {
+		return *since
+	}
+	return metav1.Now().Rfc3339Copy()
+}
+
 // writeObservedGeneration notes a change to the spec of a finished run, as kstatus expects.
 func (w *statusWriter) writeObservedGeneration(ctx context.Context) error {
 	return w.change(ctx, func(*v1alpha1.AgentRunStatus) {})
@@ -55,6 +65,7 @@ func (w *statusWriter) writeRunning(ctx context.Context, activity string) error 
 			request, err := w.loop.FetchRequest(ctx, w.run.Namespace, ref)
 			return err == nil && (request == nil || !v1alpha1.IsPending(request))
 		})
+		status.RetryingSince = nil
 		setPhase(status, statusUpdate{phase: v1alpha1.RunRunning, reason: v1alpha1.ReasonRunning, message: activity})
 	})
 }
@@ -85,6 +96,8 @@ func (u statusUpdate) applyTo(status *v1alpha1.AgentRunStatus) {
 	status.Segments = u.segments
 	status.Messages = u.messages
 	status.Tokens = u.usage.Input + u.usage.Output
+	status.CachedTokens = u.usage.CachedInput
+	status.RetryingSince = u.retryingSince
 	status.WaitingFor = nil
 	for _, request := range u.pending {
 		status.WaitingFor = append(status.WaitingFor, request.Ref())

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -36,17 +37,21 @@ func (r *activeRun) askModel(ctx context.Context, agent *v1alpha1.Agent) error {
 	turn := int32(len(r.journal.Turns) + 1) //nolint:gosec // bounded by maxTurns
 	prompt := model.Prompt{Start: start, Input: r.run.Spec.Input, Turns: r.journal.Turns}
 	// Watchers cannot be made to forget the text of a try that broke off, so a later try is not streamed.
-	alreadyShown := r.draft().Text()
-	if r.run.Spec.Stream && alreadyShown == "" {
-		prompt.OnText = func(delta string) { r.Hub.Write(r.run, turn, delta) }
+	var shown strings.Builder
+	shown.WriteString(r.draft().Text())
+	if r.run.Spec.Stream && shown.Len() == 0 {
+		prompt.OnText = func(delta string) {
+			shown.WriteString(delta)
+			r.Hub.Write(r.run, turn, delta)
+		}
 	}
 	reply, err := r.sendPrompt(ctx, agent, prompt)
 	if err != nil {
 		return err
 	}
 	r.journal.UniqueIDs(start, reply)
-	if alreadyShown != "" {
-		r.showRest(turn, alreadyShown, reply.Text)
+	if r.run.Spec.Stream {
+		r.showRest(turn, shown.String(), reply.Text)
 	}
 	reply.Deltas = r.draft().Deltas
 	records = append(records, transcript.Record{Reply: reply})
@@ -107,6 +112,7 @@ func (r *activeRun) sendPrompt(ctx context.Context, agent *v1alpha1.Agent, promp
 	}
 	telemetry.Tokens.WithLabelValues(agent.Namespace, "input").Add(float64(max(0, usage.Input)))
 	telemetry.Tokens.WithLabelValues(agent.Namespace, "output").Add(float64(max(0, usage.Output)))
+	telemetry.CachedTokens.WithLabelValues(agent.Namespace).Add(float64(max(0, usage.CachedInput)))
 	span.Result = string(reply.Ending)
 	span.End()
 	return reply, nil
@@ -142,11 +148,13 @@ func (r *activeRun) newStart(ctx context.Context, agent *v1alpha1.Agent) (*trans
 	if err != nil {
 		return nil, err
 	}
-	history, err := actions.ReadHistory(ctx, r.Client, r.Store, r.run)
+	maxResultBytes := int(cmp.Or(agent.Spec.MaxResultBytes, v1alpha1.DefaultMaxResultBytes))
+	history, err := actions.ReadHistory(ctx, r.Client, r.Store, r.run, maxResultBytes)
 	if err != nil {
 		return nil, fmt.Errorf("reading the session's history: %w", err)
 	}
 	return &transcript.Start{
-		Instructions: agent.Spec.Instructions, Tools: registry.ToolsOf(agent, offers), History: history.Messages, UnknownCalls: history.UnknownCalls,
+		Instructions: agent.Spec.Instructions, Tools: registry.ToolsOf(agent, offers), MaxResultBytes: maxResultBytes,
+		History: history.Messages, UnknownCalls: history.UnknownCalls,
 	}, nil
 }

@@ -3,6 +3,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -78,7 +79,9 @@ func Entries(request v1alpha1.Request) []Entry {
 	approval, _ := request.(*v1alpha1.ToolApproval)
 	reason := ""
 	if approval != nil {
-		base.Tool, base.Digest, base.Rules, reason = approval.Spec.Tool, approval.Spec.Digest, approval.Spec.Rules, approval.Spec.Reason
+		base.Tool, base.Digest, base.Rules = approval.Spec.Tool, approval.Spec.Digest, approval.Spec.Rules
+		base.Title = cmp.Or(approval.Spec.RedactedTitle, spec.Title)
+		reason = cmp.Or(approval.Spec.RedactedReason, approval.Spec.Reason)
 		redactor = NewRedactor(approval.Spec.Args, approval.Spec.Redact)
 	}
 
@@ -101,7 +104,7 @@ func Entries(request v1alpha1.Request) []Entry {
 			entry.By, entry.Groups, entry.Via, entry.Scope = vote.Username, vote.Groups, vote.Via, string(vote.Scope)
 		}
 	}
-	if question, ok := request.(*v1alpha1.ToolQuestion); ok && question.Status.AnsweredBy != nil {
+	if question, ok := request.(*v1alpha1.ToolQuestion); ok && status.Phase == v1alpha1.RequestAnswered {
 		entry := add(status.ResolvedAt.Time, Decision, "Answer", answers(question))
 		entry.By, entry.Groups, entry.Via = question.Status.AnsweredBy.Username, question.Status.AnsweredBy.Groups, question.Status.Via
 	}

@@ -25,12 +25,14 @@ func TestMain(m *testing.M) {
 	if os.Getenv("BE_AN_MCP_SERVER") == "" {
 		os.Exit(m.Run())
 	}
+	fmt.Println("echo server 1.0\n" + `{"level":30,"msg":"a log line, as JSON"}`)
 	server := mcp.NewServer(&mcp.Implementation{Name: "echo"}, nil)
 	server.AddTool(&mcp.Tool{Name: "echo", InputSchema: json.RawMessage(`{"type":"object"}`)},
 		func(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			if strings.Contains(string(request.Params.Arguments), "crash") {
 				os.Exit(3)
 			}
+			fmt.Print("working {50%}\r\nstill working... ") // as many servers do, though the protocol forbids it
 			return &mcp.CallToolResult{Content: []mcp.Content{}, StructuredContent: request.Params.Arguments}, nil
 		})
 	var calls atomic.Int32

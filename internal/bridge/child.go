@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/holdpoint/holdpoint/internal/tools"
 	"github.com/holdpoint/holdpoint/internal/version"
@@ -23,7 +22,7 @@ var errChildEnded = errors.New("the MCP server has ended")
 
 // child is one process of a stdio MCP server.
 type child struct {
-	connection mcp.Connection
+	connection *stdio
 	// greeting is the server's answer to initialize.
 	greeting map[string]json.RawMessage
 	// ended is closed when the server has gone.
@@ -36,7 +35,7 @@ type child struct {
 
 // startChild runs a server and greets it.
 func startChild(ctx context.Context, command *exec.Cmd) (*child, error) {
-	connection, err := (&mcp.CommandTransport{Command: command}).Connect(ctx)
+	connection, err := startStdio(command)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +49,7 @@ func startChild(ctx context.Context, command *exec.Cmd) (*child, error) {
 			connection.Write(ctx, &jsonrpc.Request{Method: "notifications/initialized"}))
 	}
 	if err != nil || c.greeting == nil {
-		return nil, fmt.Errorf("%s did not answer as an MCP server on stdio, which may print only protocol messages there: %w",
+		return nil, fmt.Errorf("%s did not answer as an MCP server on stdio; it may need an argument to serve stdio: %w",
 			command.Args[0], errors.Join(err, c.close()))
 	}
 	return c, nil
@@ -64,7 +63,7 @@ func (c *child) receive(ctx context.Context) {
 	defer answers.Wait()
 	defer close(c.ended)
 	for {
-		message, err := c.connection.Read(ctx)
+		message, err := c.connection.Read()
 		if err != nil {
 			return
 		}

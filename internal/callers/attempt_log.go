@@ -101,6 +101,10 @@ func (l attemptLog) SaveResult(ctx context.Context, result transcript.Result) er
 			return fmt.Errorf("stopping run %s: %w", run.Name, err)
 		}
 	}
+	// A retry of this write, or a pod that starts again, must get the refusal too, and must not run in the next session.
+	if result.LostSession != "" && l.logRead && !l.attempt.stored {
+		return l.storeAttempt(ctx, l.attempt.Attempt, transcript.Record{AttemptID: l.attempt.id, Result: &result})
+	}
 	return l.write(ctx, transcript.Record{Result: &result})
 }
 

@@ -254,11 +254,13 @@ func (e *exchange) awaitResolution(ctx context.Context) error {
 
 // refreshFacts reads the Agent and the run again, since either may have changed while the request waited.
 func (e *exchange) refreshFacts(ctx context.Context) error {
-	agent, err := e.Gate.FetchAgent(ctx, e.caller.Namespace, e.call.Agent.Name)
-	if err != nil {
-		return err
+	if name := e.call.Agent.Name; name != "" { // the runner needs no Agent
+		agent, err := e.Gate.FetchAgent(ctx, e.caller.Namespace, name)
+		if err != nil {
+			return err
+		}
+		e.call.Agent = agent
 	}
-	e.call.Agent = agent
 	if e.caller.Run == nil {
 		return nil
 	}

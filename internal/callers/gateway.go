@@ -39,7 +39,7 @@ func (s *Service) Gateway(ctx context.Context, call GatewayCall, connection Conn
 		Agent: call.Agent, Invocation: invocation, Alias: call.Alias, ID: gatewayCallID(call, invocation.Fingerprint), Judge: s.Judge,
 	})
 	e.call.Executor = whileCallerWaits{
-		Executor: s.Tools(gate.ToolOptions{Owner: sessionOwner(call.Caller), PassOn: true}), exchange: e, connection: connection,
+		Executor: s.Tools(gate.ToolOptions{Owner: sessionOwner(call.Caller), PassOn: true, ReportsLoss: true}), exchange: e, connection: connection,
 	}
 
 	plainRead, err := e.looksLikePlainRead(ctx)

@@ -53,7 +53,7 @@ func (s *Service) Run(ctx context.Context, call RunnerCall) (Answer, error) {
 	invocation := gate.Invoke(call.Tool, call.Args)
 	e := s.newExchange(caller, transcript.SameArguments, gate.Call{
 		Agent: agent, Invocation: invocation, ID: caller.callID("runner "+call.Agent, invocation.Fingerprint),
-		Judge: runnerJudge{s.Judge}, Executor: s.Tools(gate.ToolOptions{Owner: sessionOwner(caller)}),
+		Judge: runnerJudge{s.Judge}, Executor: s.Tools(gate.ToolOptions{Owner: sessionOwner(caller), ReportsLoss: true}),
 	})
 	if err := e.open(ctx); err != nil {
 		return Answer{}, err

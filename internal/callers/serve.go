@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdpoint/holdpoint/internal/gate"
@@ -92,10 +93,18 @@ func (e *exchange) serve(ctx context.Context, connection Connection) (Answer, er
 		}
 		if err != nil {
 			if err := e.recoverFrom(ctx, connection, err, &unfinished); err != nil {
-				return Answer{}, err
+				return Answer{}, e.unlessStarted(err)
 			}
 		}
 	}
+}
+
+// unlessStarted keeps a request from saying that nothing ran when the call may have acted.
+func (e *exchange) unlessStarted(err error) error {
+	if _, isUnfinished := errors.AsType[*UnfinishedError](err); isUnfinished || !e.attempt.claim.MayHaveActed() {
+		return err
+	}
+	return &UnfinishedError{Trouble: fmt.Errorf("the call may have acted, and cannot go on: %w", err)}
 }
 
 func (e *exchange) tries() int32 {
@@ -189,10 +198,28 @@ func (e *exchange) processDetached(ctx context.Context) (result gate.Result, err
 	return e.Gate.Close(ctx, call, "it was abandoned")
 }
 
+// reportLostSession lets the caller's later calls start a new MCP session, if this result tells the caller that the old session is lost.
+func (e *exchange) reportLostSession(ctx context.Context, connection Connection) error {
+	server := e.attempt.result.LostSession
+	if server == "" {
+		return nil
+	}
+	if connection.CheckPresent(ctx) != nil {
+		return &UnfinishedError{}
+	}
+	if err := e.Sessions.RecordReport(ctx, client.ObjectKey{Namespace: e.caller.Namespace, Name: server}, sessionOwner(e.caller)); err != nil {
+		return &UnfinishedError{Trouble: err}
+	}
+	return nil
+}
+
 // deliver records that the caller is getting the attempt's result, so that an identical request is then a new attempt.
 func (e *exchange) deliver(ctx context.Context, connection Connection) (Answer, error) {
 	a := e.attempt
 	answer := Answer{Result: *a.result}
+	if err := e.reportLostSession(ctx, connection); err != nil {
+		return Answer{}, err
+	}
 	if !a.stored {
 		return answer, nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/live"
+	"github.com/holdpoint/holdpoint/internal/mcpsession"
 	"github.com/holdpoint/holdpoint/internal/store"
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
@@ -22,9 +23,10 @@ type Service struct {
 	Gate  *gate.Gate
 	Judge *gate.AgentJudge
 	// Tools returns the executor of a call to a ToolServer.
-	Tools func(gate.ToolOptions) gate.Executor
-	Store store.Log
-	Hub   *live.Hub
+	Tools    func(gate.ToolOptions) gate.Executor
+	Sessions *mcpsession.Sessions
+	Store    store.Log
+	Hub      *live.Hub
 	// Retention is how long finished requests are kept. Zero is for ever.
 	Retention time.Duration
 

@@ -51,7 +51,7 @@ func (s *Service) exchangeOf(ctx context.Context, approval *v1alpha1.ToolApprova
 	call := gate.Call{
 		Agent:      &v1alpha1.Agent{ObjectMeta: metav1.ObjectMeta{Namespace: approval.Namespace, Name: spec.AgentRef.Name}},
 		Invocation: gate.Invoke(spec.Tool, spec.Args), Alias: spec.CalledAs, ID: spec.CallID,
-		Judge: s.Judge, Executor: s.Tools(gate.ToolOptions{Owner: owner, PassOn: true, Unattended: true}),
+		Judge: s.Judge, Executor: s.Tools(gate.ToolOptions{Owner: owner, PassOn: true, ReportsLoss: true}),
 	}
 	rule := transcript.SameArguments
 	if approval.IsLocal() {
@@ -114,6 +114,8 @@ func (s *Service) Settle(ctx context.Context, approval *v1alpha1.ToolApproval, o
 		return e.close(ctx, orphaned)
 	case untilExpiry <= 0 || e.attempt.result != nil || (claimed && approval.IsLocal()):
 		return e.close(ctx, "its approval expired before its caller came back")
+	case !claimed && e.caller.Run != nil && e.caller.Run.Spec.Suspend:
+		return min(untilExpiry, retryPeriod), nil
 	case !claimed && !needsNoCaller:
 		return min(untilExpiry, sinceDecision, longestCheck), nil
 	}

@@ -6,8 +6,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/egress"
@@ -38,8 +41,9 @@ type Chat interface {
 // Connection is what the manager gives a Chat to work with.
 type Connection struct {
 	*ReplyHandler
-	Channel *v1alpha1.ApprovalChannel
-	egress  *egress.Egress
+	Channel  *v1alpha1.ApprovalChannel
+	egress   *egress.Egress
+	registry *Registry
 	// lastSecrets holds the last value of each v1alpha1.SecretKeyRef.
 	lastSecrets sync.Map
 }
@@ -66,8 +70,19 @@ func (c *Connection) Secret(ctx context.Context, ref v1alpha1.SecretKeyRef) (str
 }
 
 // Endpoint reads the Secrets that requests to the chat need.
-func (c *Connection) Endpoint(ctx context.Context, settings v1alpha1.Connection) (*egress.Endpoint, error) {
-	return c.egress.Open(ctx, c.Namespace, settings)
+func (c *Connection) Endpoint(ctx context.Context, url string, settings v1alpha1.Connection) (*egress.Endpoint, error) {
+	return c.egress.Open(ctx, c.Namespace, url, settings)
+}
+
+// ChatOf returns the Chat of the channel that a request was sent to, which may be another channel, or nil. It reads only from the cache.
+func (c *Connection) ChatOf(ctx context.Context, target Target) Chat {
+	namespace, name, _ := strings.Cut(target.Request, "/")
+	request := v1alpha1.NewRequest(target.Kind)
+	if c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, request) != nil || request.RequestSpec().Channel == nil {
+		return nil
+	}
+	registered, _ := c.registry.find(request.RequestSpec().Channel.Name)
+	return registered.Chat
 }
 
 // Timeout bounds one request to a chat.

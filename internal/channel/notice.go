@@ -82,17 +82,19 @@ func NoticeOf(request v1alpha1.Request, escalated bool, consoleURL string) Notic
 		n.ResolvedAt = status.ResolvedAt.UTC()
 	}
 	var redactor audit.Redactor
+	title := spec.Title
 	switch request := request.(type) {
 	case *v1alpha1.ToolApproval:
 		redactor = audit.NewRedactor(request.Spec.Args, request.Spec.Redact)
 		n.addApproval(request, redactor)
+		title = cmp.Or(request.Spec.RedactedTitle, title)
 	case *v1alpha1.ToolQuestion:
 		n.Questions = request.Spec.Questions
 		for _, answer := range request.Status.Answers {
 			n.Progress += "; " + answer.QuestionID + ": " + answer.Answer
 		}
 	}
-	n.Title = redactor.Scrub(spec.Title)
+	n.Title = redactor.Scrub(title)
 	n.Details = redactor.Scrub(spec.Details)
 	for key, value := range spec.Context {
 		n.Context[key] = redactor.Scrub(value)
@@ -105,7 +107,7 @@ func (n *Notice) addApproval(approval *v1alpha1.ToolApproval, redactor audit.Red
 	n.Tool = spec.Tool
 	n.Effect = spec.Effect
 	n.Args = redactor.Args()
-	n.Reason = redactor.Scrub(spec.Reason)
+	n.Reason = redactor.Scrub(cmp.Or(spec.RedactedReason, spec.Reason))
 	n.ApproveLabel = cmp.Or(strings.TrimSpace(spec.ApproveLabel), "Approve")
 	n.RejectLabel = cmp.Or(strings.TrimSpace(spec.RejectLabel), "Reject")
 	n.Needed = decision.Unmet(spec.Requirements, votes, spec.Requester)

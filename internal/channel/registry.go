@@ -81,7 +81,7 @@ func (r *Registry) register(ctx context.Context, channel *v1alpha1.ApprovalChann
 	if r.chats == nil {
 		r.chats = map[string]registeredChat{}
 	}
-	connection := &Connection{ReplyHandler: r.Replies, Channel: channel, egress: r.Egress}
+	connection := &Connection{ReplyHandler: r.Replies, Channel: channel, egress: r.Egress, registry: r}
 	chat := r.NewChat(connection)
 	ctx, stop := context.WithCancel(ctx)
 	r.chats[channel.Name] = registeredChat{Chat: chat, channel: channel, stop: stop}

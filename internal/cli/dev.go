@@ -36,7 +36,7 @@ func (a *app) devCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&o.dir, "dir", "", "folder for the cluster's data and kubeconfigs (default ~/.holdpoint/dev)")
 	flags.BoolVar(&o.demo, "demo", false, "add the example shop and its agent, on a scripted model")
-	flags.StringVar(&o.ollama, "ollama", "", "run the demo on this model of your local Ollama")
+	flags.StringVar(&o.ollama, "ollama", "", "run the demo on this model of your local Ollama; start that with OLLAMA_CONTEXT_LENGTH=32768")
 	flags.StringVar(&o.openAI, "openai", "", "run the demo on this OpenAI model, with the key in OPENAI_API_KEY")
 	flags.StringVar(&o.modelURL, "model-url", "", "base URL for --ollama or --openai, if not the usual one")
 	command.MarkFlagsMutuallyExclusive("ollama", "openai")

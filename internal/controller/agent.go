@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/display"
+	"github.com/holdpoint/holdpoint/internal/model"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/registry"
 )
@@ -41,6 +42,9 @@ func inSameNamespace(reader client.Reader, list client.ObjectList) handler.Event
 
 func (r *agentReconciler) Reconcile(ctx context.Context, agent *v1alpha1.Agent) (ctrl.Result, error) {
 	offers, err := registry.Offers(ctx, r.client, agent)
+	if err == nil {
+		err = model.CheckToolCount(agent.Spec.Model, len(registry.ToolsOf(agent, offers)))
+	}
 	names := make([]string, len(offers))
 	for i, offer := range offers {
 		names[i] = offer.Name()

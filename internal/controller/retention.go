@@ -87,6 +87,9 @@ func (s *sweeper[O]) overSince(ctx context.Context, object client.Object) (over 
 		if approval, ok := object.(*v1alpha1.ToolApproval); ok && approval.Status.Execution.Finished() {
 			over = approval.Status.Execution.FinishedAt.Time
 		}
+		if created := object.GetCreationTimestamp().Time; object.RequestStatus().Damaged && over.Before(created) {
+			over = created
+		}
 	}
 	ended, err := actions.RunEnded(ctx, s.client, object.GetNamespace(), liveRun)
 	return over, liveRun != nil && ended == "", err

@@ -27,6 +27,8 @@ type Facts struct {
 	Now time.Time
 	// MayApprove says whether Who holds the "approve" verb on the tool.
 	MayApprove bool
+	// Admission says which of the stored votes count, and stamps the new vote.
+	Admission Admission
 	// RunEnded says why the request's run can go no further, and is empty if it can.
 	RunEnded string
 }
@@ -73,6 +75,10 @@ func RightPatch(request v1alpha1.Request) string {
 // Decide gives an approval's status after one more decision.
 func Decide(approval *v1alpha1.ToolApproval, d v1alpha1.Decision, facts Facts) (v1alpha1.ToolApprovalStatus, error) {
 	d.Reason = strings.TrimSpace(d.Reason)
+	if v1alpha1.IsPending(approval) { // so that those whose votes no longer count can vote again
+		approval = approval.DeepCopy()
+		approval.Status.Decisions = facts.Admission.Admitted(approval)
+	}
 	if err := checkForm(approval, d); err != nil {
 		return approval.Status, err
 	}
@@ -84,7 +90,8 @@ func Decide(approval *v1alpha1.ToolApproval, d v1alpha1.Decision, facts Facts) (
 	}
 
 	next := *approval.Status.DeepCopy()
-	vote := v1alpha1.Vote{Caller: facts.Who, Verdict: d.Verdict, Reason: d.Reason, DecidedAt: stamp(facts.Now), Via: facts.Via}
+	vote := v1alpha1.Vote{Caller: withoutCredentials(facts.Who), AdmittedUnder: facts.Admission.Configuration,
+		Verdict: d.Verdict, Reason: d.Reason, DecidedAt: stamp(facts.Now), Via: facts.Via}
 	if d.Scope == v1alpha1.ScopeRun {
 		vote.Scope = d.Scope
 	}
@@ -109,10 +116,24 @@ func sameNeeds(approval *v1alpha1.ToolApproval, unmet []v1alpha1.Requirement) bo
 	return slices.EqualFunc(before, unmet, func(a, b v1alpha1.Requirement) bool { return a.Quorum == b.Quorum })
 }
 
+// DefaultRejectText is for a rejection for which neither the person nor a rule gave a reason.
+const DefaultRejectText = "This call was rejected, and was not run."
+
 // RejectText is what the caller is told of a rejected call.
 func RejectText(approval *v1alpha1.ToolApproval) string {
 	votes := approval.Status.Decisions
-	return cmp.Or(votes[len(votes)-1].Reason, approval.Spec.RejectMessage, "This call was rejected, and was not run.")
+	return cmp.Or(votes[len(votes)-1].Reason, approval.Spec.RejectMessage, DefaultRejectText)
+}
+
+// ApproversNote returns the reasons that were given with approvals, for the model, or "" if there are none. It names nobody.
+func ApproversNote(votes []v1alpha1.Vote) string {
+	var lines []string
+	for _, vote := range votes {
+		if vote.Verdict == v1alpha1.Approve && vote.Reason != "" && !strings.HasPrefix(vote.Via, v1alpha1.ViaGrant) {
+			lines = append(lines, "[The person who approved this call added: "+vote.Reason+"]")
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 // Approvers names those who voted to approve.

@@ -92,3 +92,8 @@ func TestSpan(t *testing.T) {
 		NewWithT(t).Expect(display.Span(span)).To(Equal(want))
 	}
 }
+
+func TestARedactedValueIsMaskedInOtherArgumentsToo(t *testing.T) {
+	masked, _ := display.Redact(`{"password":"p@ss/word", "url": "pg://app:p%40ss%2Fword@db", "note":["use p@ss\/word"],"pin":4711,"n":14711,"to":"bob"}`, []string{"password", "pin"})
+	NewWithT(t).Expect(masked).To(Equal(`{"password":"[redacted]", "url": "pg://app:[redacted]@db", "note":["use [redacted]"],"pin":"[redacted]","n":"1[redacted]","to":"bob"}`))
+}

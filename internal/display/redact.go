@@ -2,6 +2,7 @@ package display
 
 import (
 	"cmp"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,7 +92,46 @@ func Redact(args string, names []string) (string, Scrubber) {
 		copied = end
 		secrets = append(secrets, scalars(string(value))...)
 	}
-	return masked.String() + args[copied:], NewScrubber(secrets...)
+	secrets = withEncodings(secrets)
+	return maskElsewhere(masked.String()+args[copied:], secrets), NewScrubber(secrets...)
+}
+
+// withEncodings adds how each secret is spelt in a URL.
+func withEncodings(secrets []string) []string {
+	all := slices.Clone(secrets)
+	for _, secret := range secrets {
+		all = append(all, url.QueryEscape(secret), url.PathEscape(secret), strings.TrimPrefix(url.UserPassword("", secret).String(), ":"))
+	}
+	return all
+}
+
+// maskElsewhere masks secrets that are also part of other arguments, as a password is of a connection URL.
+// A secret of a character or two is left there, since masking it would garble the rest and hide nothing.
+func maskElsewhere(args string, secrets []string) string {
+	const shortest = 3
+	scrubber := NewScrubber(slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return len(secret) < shortest })...)
+	if scrubber.replacer == nil {
+		return args
+	}
+	var masked strings.Builder
+	copied := 0
+	decoder := jsontext.NewDecoder(strings.NewReader(args))
+	for {
+		start := int(decoder.InputOffset())
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return masked.String() + args[copied:]
+		}
+		text := token.String()
+		if kind := token.Kind(); (kind != '"' && kind != '0') || atName(decoder) || text == Mask || scrubber.Scrub(text) == text {
+			continue
+		}
+		start += strings.IndexAny(args[start:], `"-0123456789`) // past the separators before the token
+		quoted, _ := jsontext.AppendQuote(nil, scrubber.Scrub(text))
+		masked.WriteString(args[copied:start])
+		masked.Write(quoted)
+		copied = int(decoder.InputOffset())
+	}
 }
 
 func containsFold(names []string, name string) bool {

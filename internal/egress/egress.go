@@ -1,28 +1,27 @@
 // Package egress is the manager's one way out to tools, models and hooks. It
-// dials only allowed addresses, follows no redirect, uses no proxy and never
+// dials only allowed addresses, follows no redirect and never
 // sends a request twice.
 package egress
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/net/http/httpproxy"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -31,20 +30,19 @@ import (
 	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
+const shortestSecret = 8
+
 // Egress opens endpoints. It is safe for concurrent use.
 type Egress struct {
 	live       client.Reader
-	dialer     *net.Dialer
+	dialer     *dialer
 	secrets    *lru.Cache[client.ObjectKey, cachedSecret]
 	transports *lru.Cache[[sha256.Size]byte, *http.Transport]
 }
 
 // New gives an Egress that reads Secrets through live.
 func New(live client.Reader, allowLoopback bool) *Egress {
-	e := &Egress{live: live, dialer: &net.Dialer{
-		Timeout: 10 * time.Second,
-		Control: func(_, address string, _ syscall.RawConn) error { return CheckAddress(address, allowLoopback) },
-	}}
+	e := &Egress{live: live, dialer: newDialer(httpproxy.FromEnvironment(), allowLoopback)}
 	e.secrets, _ = lru.New[client.ObjectKey, cachedSecret](256) // fails only on a size below 1
 	e.transports, _ = lru.New[[sha256.Size]byte, *http.Transport](256)
 	return e
@@ -55,15 +53,17 @@ type Endpoint struct {
 	header    http.Header
 	transport *http.Transport
 	secrets   []string
+	// url may have a secret in its path or its query.
+	url string
 }
 
 // Open reads a connection's Secrets. Open again for each request, to follow rotation.
-func (e *Egress) Open(ctx context.Context, namespace string, connection v1alpha1.Connection) (*Endpoint, error) {
+func (e *Egress) Open(ctx context.Context, namespace, rawURL string, connection v1alpha1.Connection) (*Endpoint, error) {
 	transport, err := e.transport(connection.CABundle)
 	if err != nil {
 		return nil, err
 	}
-	endpoint := &Endpoint{header: http.Header{}, transport: transport}
+	endpoint := &Endpoint{header: http.Header{}, transport: transport, url: rawURL}
 	for _, header := range connection.Headers {
 		value := strings.TrimSpace(header.Value)
 		if header.SecretKeyRef != nil {
@@ -90,7 +90,8 @@ func (e *Egress) transport(caBundle []byte) (*http.Transport, error) {
 		}
 	}
 	transport := &http.Transport{
-		DialContext:         e.dialer.DialContext,
+		Proxy:               e.dialer.proxyFor,
+		DialContext:         e.dialer.dial,
 		TLSClientConfig:     config,
 		TLSHandshakeTimeout: 10 * time.Second,
 		ForceAttemptHTTP2:   true,
@@ -108,7 +109,10 @@ func (e *Egress) Probe(ctx context.Context, rawURL string) error {
 	if err != nil {
 		return err
 	}
-	connection, err := e.dialer.DialContext(ctx, "tcp", net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), target.Scheme)))
+	if proxy, err := e.dialer.proxyFor((&http.Request{URL: target}).WithContext(ctx)); proxy != nil || err != nil {
+		return err // only the proxy can tell, and only with a request
+	}
+	connection, err := e.dialer.dial(ctx, "tcp", hostPort(target))
 	if err != nil {
 		return err
 	}
@@ -118,9 +122,8 @@ func (e *Egress) Probe(ctx context.Context, rawURL string) error {
 // Conceal adds a secret for Scrub to mask, with and without a scheme such as
 // "Bearer". A short value is left, since masking it would garble ordinary text.
 func (e *Endpoint) Conceal(secret string) {
-	const shortest = 8
 	for _, value := range []string{secret, secret[strings.LastIndex(secret, " ")+1:]} {
-		if len(value) >= shortest {
+		if len(value) >= shortestSecret {
 			e.secrets = append(e.secrets, value)
 		}
 	}
@@ -137,7 +140,30 @@ func (e *Endpoint) Explain(err error) string {
 	if inner, ok := errors.AsType[*url.Error](err); ok {
 		err = inner.Err
 	}
-	return display.Summary(e.Scrub(ownEnd.ReplaceAllString(err.Error(), "")), 512)
+	return display.Summary(e.ScrubError(ownEnd.ReplaceAllString(err.Error(), "")), 512)
+}
+
+// ScrubError is Scrub for an error's text, in which a server may also repeat the URL that it was asked for.
+func (e *Endpoint) ScrubError(text string) string {
+	target, err := url.Parse(e.url)
+	if err != nil {
+		return e.Scrub(text)
+	}
+	parts := []string{target.RawQuery, target.Path, target.EscapedPath()}
+	for _, values := range target.Query() {
+		parts = append(parts, values...)
+	}
+	parts = slices.DeleteFunc(parts, func(part string) bool { return len(part) < shortestSecret })
+	return display.NewScrubber(append(parts, e.secrets...)...).Scrub(strings.ReplaceAll(text, e.url, Origin(e.url)))
+}
+
+// Origin returns a URL's scheme and host. That is all of a URL that a message may show, since the rest can hold a secret.
+func Origin(rawURL string) string {
+	target, err := url.Parse(rawURL)
+	if err != nil {
+		return "its URL"
+	}
+	return target.Scheme + "://" + target.Host
 }
 
 // ownEnd is our end of a connection, whose port would make each try's message a new one.

@@ -57,7 +57,7 @@ func (c *callState) auditWithEvent(entry audit.Entry) {
 
 func (c *callState) auditEntry(kind audit.Kind, result string, rules []string, reason string) audit.Entry {
 	entry := audit.Entry{
-		Time: time.Now().UTC(), ID: c.Key + "/" + string(kind), Kind: kind, Result: result, Rules: rules, Reason: reason,
+		Time: time.Now().UTC(), ID: c.Key + "/" + string(kind), Kind: kind, Result: result, Rules: rules, Reason: c.verdict.Redacted(reason),
 		Namespace: c.namespace(), Agent: c.Agent.Name, Requester: c.Requester.Username, Tool: c.Tool,
 	}
 	if c.Run != nil {

@@ -57,6 +57,8 @@ const (
 	Unseen ReportStatus = iota
 	// NotStarted is a call that cannot have acted.
 	NotStarted
+	// TurnedAway is NotStarted for a server that wants other credentials, or fewer calls. It uses up no try.
+	TurnedAway
 	// Finished is a call that has its Result.
 	Finished
 	// Delegated is a call whose Child run is at work.
@@ -68,10 +70,12 @@ const (
 // Report is what an Executor knows of a call.
 type Report struct {
 	Status ReportStatus
-	// Cause says why a call is Unseen or NotStarted.
-	Cause  string
-	Result transcript.Result
-	Child  *v1alpha1.RunRef
+	// Cause says why a call is Unseen, NotStarted or TurnedAway.
+	Cause string
+	// RetryAfter is how long a server that turned the call away asks to be left alone.
+	RetryAfter time.Duration
+	Result     transcript.Result
+	Child      *v1alpha1.RunRef
 }
 
 func finished(outcome transcript.Outcome, text string) Report {

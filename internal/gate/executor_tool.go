@@ -37,8 +37,8 @@ type ToolOptions struct {
 	Owner mcpsession.Owner
 	// PassOn keeps the server's whole answer, for a caller that is itself an MCP client.
 	PassOn bool
-	// Unattended is true when no caller waits for the result, so that a refusal tells the caller nothing yet.
-	Unattended bool
+	// ReportsLoss is true if the way in records by itself, when it delivers the refusal, that the owner has heard of a lost session.
+	ReportsLoss bool
 }
 
 // Locate implements Executor.
@@ -107,13 +107,15 @@ func (e ToolExecutor) findSession(ctx context.Context, call *Call, server *v1alp
 	if !errors.Is(err, mcpsession.ErrLost) {
 		return &session, err
 	}
-	if !e.Unattended {
-		if err := e.Sessions.RecordReport(ctx, server, e.Owner); err != nil {
+	if !e.ReportsLoss {
+		if err := e.Sessions.RecordReport(ctx, client.ObjectKeyFromObject(server), e.Owner); err != nil {
 			return nil, err
 		}
 	}
-	return nil, Refuse("the server %s forgot its state when its MCP session ended, so what earlier calls set up there is gone. "+
+	refusal := Refuse("the server %s forgot its state when its MCP session ended, so what earlier calls set up there is gone. "+
 		"Set that up again if this call needs it, and then repeat the call", server.Name)
+	refusal.LostSession = server.Name
+	return nil, refusal
 }
 
 func send(ctx context.Context, call *Call, prepared *tools.Prepared, idempotencyKey string) tools.Reply {
@@ -137,6 +139,8 @@ func reportOfReply(reply tools.Reply) Report {
 		return Report{Status: Finished, Result: transcript.Result{Outcome: transcript.Failed, Text: text, MCP: reply.MCP}}
 	case tools.NotSent:
 		return Report{Status: NotStarted, Cause: reply.Text}
+	case tools.TurnedAway:
+		return Report{Status: TurnedAway, Cause: reply.Text, RetryAfter: reply.RetryAfter}
 	default:
 		return Report{Status: Unseen, Cause: reply.Text}
 	}

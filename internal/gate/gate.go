@@ -34,6 +34,8 @@ type Gate struct {
 	Audit *audit.Log
 	// Manager is the manager's own username. Only requests that it created count.
 	Manager string
+	// Admission says which votes count.
+	Admission actions.AdmissionReader
 }
 
 // Raised reports whether the gate created a request.
@@ -190,6 +192,8 @@ type Refusal struct {
 	Rules []string
 	// EndsRun is true when the hook has cancelled the call's run.
 	EndsRun bool
+	// LostSession names the ToolServer whose lost MCP session is the cause.
+	LostSession string
 	// EndedAt is set if the call was over before the gate looked at it.
 	EndedAt time.Time
 }

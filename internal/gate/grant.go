@@ -15,10 +15,7 @@ import (
 
 // A grant is a requester's approval of a tool for the rest of a run.
 
-// viaGrant starts the `via` of a vote that a grant has given. The name of the grant's approval follows.
-const viaGrant = v1alpha1.KindToolApproval + "/"
-
-func cameFromGrant(vote v1alpha1.Vote) bool { return strings.HasPrefix(vote.Via, viaGrant) }
+func cameFromGrant(vote v1alpha1.Vote) bool { return strings.HasPrefix(vote.Via, v1alpha1.ViaGrant) }
 
 // applyGrant approves the call's pending approval if a grant covers the call. That is a decision
 // like any other: admission checks it, the call keeps its own approval, and the call is revalidated.
@@ -41,9 +38,16 @@ func (c *callState) applyGrant(ctx context.Context) error {
 		if !c.isCoveredBy(grant) {
 			continue
 		}
-		err := actions.Decide(ctx, c.Client, approval, v1alpha1.Decision{
+		admitted, err := c.hasOnlyAdmittedVotes(ctx, grant)
+		if err != nil {
+			return err
+		}
+		if !admitted {
+			continue
+		}
+		err = actions.Decide(ctx, c.Client, approval, v1alpha1.Decision{
 			Verdict: v1alpha1.Approve,
-			Proxy:   v1alpha1.Proxy{OnBehalfOf: &grant.Status.Decisions[0].Caller, Via: viaGrant + grant.Name},
+			Proxy:   v1alpha1.Proxy{OnBehalfOf: &grant.Status.Decisions[0].Caller, Via: v1alpha1.ViaGrant + grant.Name},
 		})
 		// Forbidden means that the grant no longer counts, and Conflict that the approval has just been resolved.
 		if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsConflict(err) {
@@ -60,5 +64,5 @@ func (c *callState) isCoveredBy(grant *v1alpha1.ToolApproval) bool {
 		return false
 	}
 	sameTool := grant.Spec.Tool == c.Tool && grant.Spec.ToolDigest == c.approval.Spec.ToolDigest
-	return sameTool && *grant.Spec.RunRef == *c.Run && c.Log.CameBefore(grant)
+	return sameTool && c.Raised(grant) && *grant.Spec.RunRef == *c.Run && c.Log.CameBefore(grant)
 }

@@ -76,7 +76,7 @@ func (j *AgentJudge) askHook(ctx context.Context, call *Call, query hookQuery) (
 }
 
 func (j *AgentJudge) postToHook(ctx context.Context, namespace string, hook *v1alpha1.Hook, call hookCall) (answer hookAnswer, err error) {
-	endpoint, err := j.Egress.Open(ctx, namespace, hook.Connection)
+	endpoint, err := j.Egress.Open(ctx, namespace, hook.URL, hook.Connection)
 	if err != nil {
 		return answer, err
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/audit"
+	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/policy"
 	"github.com/holdpoint/holdpoint/internal/tools"
 	"github.com/holdpoint/holdpoint/internal/transcript"
-	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
 const (
@@ -120,6 +120,9 @@ func (c *callState) process(ctx context.Context) (Result, error) {
 	}
 
 	// Time has passed since the call was approved or last tried.
+	if err := c.checkNotPostponed(); err != nil {
+		return Result{}, err
+	}
 	if err := c.revalidate(ctx); err != nil {
 		return Result{}, err
 	}
@@ -221,9 +224,9 @@ func (c *callState) execute(ctx context.Context) (Result, error) {
 	if c.mayHaveActed && !prepared.Repeatable {
 		return Result{}, Refuse("the tool is no longer idempotent")
 	}
-	// Only a first try claims while the approvers are checked. Otherwise an outage of access reviews would cost two writes a try.
+	// A later try is confirmed before its claim too. Otherwise a suspended run, or an outage, would cost two writes a try.
 	if c.stored.Claim != nil {
-		if err := c.approvers.Wait(); err != nil {
+		if err := c.confirm(ctx); err != nil {
 			return Result{}, err
 		}
 	}
@@ -250,7 +253,7 @@ func (c *callState) execute(ctx context.Context) (Result, error) {
 	report := prepared.Start(callCtx, claim.IdempotencyKey)
 	stopTimer()
 
-	if report.Status == Unseen || report.Status == NotStarted {
+	if report.Status == Unseen || report.Status == NotStarted || report.Status == TurnedAway {
 		return c.retryOrEnd(ctx, claim, claimed, report)
 	}
 	return c.takeReport(ctx, claim, report)
@@ -279,6 +282,7 @@ func (c *callState) newClaim(now time.Time, prepared Prepared) transcript.Claim 
 	}
 	if earlier := c.stored.Claim; earlier != nil {
 		claim.Execution.Attempts = earlier.Execution.Attempts + 1
+		claim.Postponements = earlier.Postponements
 	}
 	return claim
 }
@@ -373,6 +377,8 @@ func (c *callState) retryOrEnd(ctx context.Context, claim transcript.Claim, clai
 	mayHaveActed := c.mayHaveActed || (claimed && report.Status == Unseen)
 	lastTry := claim.Execution.Attempts >= maxTries || ctx.Err() != nil
 	switch {
+	case report.Status == TurnedAway:
+		claim = postpone(claim, report.RetryAfter, time.Now())
 	case mayHaveActed && (lastTry || !claim.Repeatable):
 		return c.record(ctx, UnknownResult(report.Cause))
 	case lastTry && !claimed:
@@ -383,7 +389,7 @@ func (c *callState) retryOrEnd(ctx context.Context, claim transcript.Claim, clai
 	if err := c.releaseClaim(ctx, claim, mayHaveActed, report.Cause); err != nil {
 		return Result{}, err
 	}
-	return Result{}, trouble.New(trouble.ToolServerUnavailable, "the call to %s did not go through (%s); check its ToolServer", c.Tool, report.Cause)
+	return Result{}, troubleOfTry(c.Tool, report.Cause, claim)
 }
 
 // releaseClaim ends a claim now, so that nobody need wait for its deadline. Like a result, a release needs no lease.
@@ -431,6 +437,9 @@ func (c *callState) record(ctx context.Context, result transcript.Result) (Resul
 	defer cancel()
 	result.Request = c.stored.Request
 	result.Fingerprint = c.Fingerprint
+	if result.Outcome == transcript.Succeeded || result.Outcome == transcript.Failed {
+		result.ApproversNote = decision.ApproversNote(c.votes())
+	}
 	c.auditResult(result)
 	saveErr := c.Log.SaveResult(ctx, result)
 	if saveErr != nil && !errors.Is(saveErr, ErrNoRoom) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/transcript"
+	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
 // This file says what becomes of a call that was claimed and has no result. Its functions are pure.
@@ -86,5 +87,24 @@ func resultOfRefusal(refusal *Refusal, mayHaveActed bool) transcript.Result {
 		result = UnknownResult("its answer was lost, and it is no longer allowed to be sent again")
 	}
 	result.EndsRun = refusal.EndsRun
+	result.LostSession = refusal.LostSession
 	return result
+}
+
+// postpone is for a call that its server has turned away unread. That uses up no try, and the wait doubles each time.
+func postpone(claim transcript.Claim, retryAfter time.Duration, now time.Time) transcript.Claim {
+	const mostDoublings = 8
+	claim.Execution.Attempts--
+	claim.NotBefore = now.Add(max(min(retryAfter, time.Hour), time.Second<<min(claim.Postponements, mostDoublings)))
+	claim.Postponements++
+	return claim
+}
+
+// troubleOfTry explains a released claim.
+func troubleOfTry(tool, cause string, claim transcript.Claim) error {
+	problem := trouble.New(trouble.ToolServerUnavailable, "the call to %s did not go through (%s); check its ToolServer", tool, cause)
+	if !claim.NotBefore.IsZero() {
+		problem.RetryAfter = time.Until(claim.NotBefore)
+	}
+	return problem
 }

@@ -106,6 +106,11 @@ func (g *Gate) writeExecution(ctx context.Context, approval *v1alpha1.ToolApprov
 		sent := &v1alpha1.ToolApproval{ObjectMeta: *approval.ObjectMeta.DeepCopy(), Status: *approval.Status.DeepCopy()}
 		sent.Status.Execution = execution.DeepCopy()
 		err := g.Client.Status().Update(ctx, sent)
+		// An update is the quicker, but it respells a status that was written by hand, which the CRD takes for a change.
+		if apierrors.IsInvalid(err) {
+			before := &v1alpha1.ToolApproval{ObjectMeta: approval.ObjectMeta, Status: approval.Status}
+			err = g.Client.Status().Patch(ctx, sent, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+		}
 		if err == nil {
 			approval.ObjectMeta = sent.ObjectMeta
 			approval.Status = sent.Status

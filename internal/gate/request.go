@@ -114,6 +114,12 @@ func (c *callState) askApproval(ctx context.Context, rules Rules) (v1alpha1.Requ
 		RequestSpec:   c.requestSpec(),
 	}}
 	approval.Spec.Title = display.Summary(verdict.Title, v1alpha1.MaxTitleLength)
+	if masked := verdict.Redacted(verdict.Title); masked != verdict.Title {
+		approval.Spec.RedactedTitle = display.Summary(masked, v1alpha1.MaxTitleLength)
+	}
+	if reason := strings.Join(verdict.Reasons, " "); verdict.Redacted(reason) != reason {
+		approval.Spec.RedactedReason = summarize(verdict.Redacted(reason))
+	}
 	approval.Spec.Details = display.Summary(strings.TrimSpace(strings.Join(verdict.Details, " ")+" "+c.Note), longestDetails)
 	approval.Spec.Requirements = verdict.Requirements
 	approval.Spec.ExpiresAfter = verdict.ExpiresAfter

@@ -25,6 +25,9 @@ func (c *callState) revalidate(ctx context.Context) (err error) {
 	if err := c.checkApprovalTime(); err != nil {
 		return err
 	}
+	if err := c.checkVotesAdmitted(ctx); err != nil {
+		return err
+	}
 	c.target, err = c.Executor.Locate(ctx, &c.Call)
 	if trouble.Is(err, registry.ToolServerNotFound) {
 		return Refuse("its ToolServer has been deleted")
@@ -60,6 +63,22 @@ func (c *callState) votes() []v1alpha1.Vote {
 	return c.approval.Status.Decisions
 }
 
+func (c *callState) checkVotesAdmitted(ctx context.Context) error {
+	if c.approval == nil {
+		return nil
+	}
+	admitted, err := c.hasOnlyAdmittedVotes(ctx, c.approval)
+	if err == nil && !admitted {
+		return Refuse("it was approved before Holdpoint's webhooks were last installed, so nothing shows who approved it")
+	}
+	return err
+}
+
+func (g *Gate) hasOnlyAdmittedVotes(ctx context.Context, approval *v1alpha1.ToolApproval) (bool, error) {
+	admission, err := g.Admission(ctx)
+	return len(admission.Admitted(approval)) == len(approval.Status.Decisions), err
+}
+
 // UsableUntil returns the time after which an approved call can no longer start.
 func UsableUntil(approval *v1alpha1.ToolApproval) time.Time {
 	afterDecision := approval.Status.ResolvedAt.Add(decisionGrace)
@@ -72,6 +91,13 @@ func UsableUntil(approval *v1alpha1.ToolApproval) time.Time {
 func (c *callState) checkApprovalTime() error {
 	if c.approval != nil && !time.Now().Before(UsableUntil(c.approval)) {
 		return Refuse("its approval expired before the call could start")
+	}
+	return nil
+}
+
+func (c *callState) checkNotPostponed() error {
+	if claim := c.stored.Claim; claim != nil && time.Now().Before(claim.NotBefore) {
+		return troubleOfTry(c.Tool, claim.Execution.Message, *claim)
 	}
 	return nil
 }

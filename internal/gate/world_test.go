@@ -23,6 +23,7 @@ import (
 	"github.com/holdpoint/holdpoint/internal/actions"
 	"github.com/holdpoint/holdpoint/internal/audit"
 	"github.com/holdpoint/holdpoint/internal/callers"
+	"github.com/holdpoint/holdpoint/internal/decision"
 	"github.com/holdpoint/holdpoint/internal/gate"
 	"github.com/holdpoint/holdpoint/internal/kube"
 	"github.com/holdpoint/holdpoint/internal/live"
@@ -163,7 +164,9 @@ func (w *world) newReplica() *replica {
 		},
 	})
 	r.Service = &callers.Service{
-		Gate:  &gate.Gate{Cluster: actions.Cluster{Client: c, APIReader: c}, Audit: audit.NewLog(io.Discard, c), Manager: manager},
+		Gate: &gate.Gate{Cluster: actions.Cluster{Client: c, APIReader: c}, Audit: audit.NewLog(io.Discard, c), Manager: manager,
+			Admission: func(context.Context) (decision.Admission, error) { return decision.Admission{}, nil },
+		},
 		Judge: &gate.AgentJudge{Cache: w.cluster, Compiler: policy.NewCompiler()},
 		Tools: func(gate.ToolOptions) gate.Executor { return shop{replica: r} },
 		Store: r, Hub: &w.hub,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/store"
+	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
 // Whatever an entry holds is refused, or reads the same when it is written again.
@@ -25,7 +26,7 @@ func FuzzSegment(f *testing.F) {
 			g.Expect(log.Append(t.Context(), StreamOf(run), store.Position{}, entry)).Error().NotTo(HaveOccurred())
 			j := New(log, run)
 			err := j.CatchUp(t.Context(), 1)
-			return j.Messages("prompt"), err
+			return transcript.Portable(j.Messages("prompt", 0)), err
 		}
 		_, _ = read(lines) // not gzip, which must not panic
 		var zipped bytes.Buffer

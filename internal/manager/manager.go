@@ -147,13 +147,13 @@ func newManager(config *rest.Config, options Options, lock *lease, keeper *certs
 	}}
 	ofRuns, _ := labels.Parse(v1alpha1.LabelRunUID) // it is a label's key
 	firstSegments, _ := labels.Parse(v1alpha1.LabelStreamKind)
+	ours := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", certs.Configuration)}
 	watched := map[client.Object]cache.ByObject{
+		&admissionv1.MutatingWebhookConfiguration{}: ours, &admissionv1.ValidatingWebhookConfiguration{}: ours,
 		&batchv1.Job{}: {Label: ofRuns}, &corev1.Pod{}: {Label: ofRuns}, &v1alpha1.RunJournal{}: {Label: firstSegments},
 	}
 	if options.WebhookCertDir == "" {
 		admission.TLSOpts = append(admission.TLSOpts, func(config *tls.Config) { config.GetCertificate = keeper.Certificate })
-		ours := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", certs.Configuration)}
-		watched[&admissionv1.MutatingWebhookConfiguration{}], watched[&admissionv1.ValidatingWebhookConfiguration{}] = ours, ours
 	}
 	return ctrl.NewManager(config, ctrl.Options{
 		Scheme: kube.Scheme(),

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -72,14 +73,18 @@ func (w *wiring) wire(ctx context.Context) (err error) {
 	// so no call is judged before the policies are loaded.
 	for _, kind := range []client.Object{
 		&v1alpha1.Agent{}, &v1alpha1.ToolServer{}, &v1alpha1.ApprovalPolicy{}, &v1alpha1.ClusterApprovalPolicy{}, &v1alpha1.ApprovalChannel{},
-		&corev1.Namespace{}, &batchv1.Job{},
+		&corev1.Namespace{}, &batchv1.Job{}, &admissionv1.MutatingWebhookConfiguration{},
 	} {
 		if _, err := w.GetCache().GetInformer(ctx, kind); err != nil {
 			return fmt.Errorf("%w; are Holdpoint's CRDs installed?", err)
 		}
 	}
-	parts := w.build(self.Username)
-	webhooks.Register(w.GetWebhookServer(), &webhooks.Admitter{Client: c, APIReader: w.uncached, Manager: self.Username, OwnNamespace: w.Namespace})
+	admission, err := actions.NewAdmissionReader(ctx, c, w.uncached, w.Namespace)
+	if err != nil {
+		return err
+	}
+	parts := w.build(self.Username, admission)
+	webhooks.Register(w.GetWebhookServer(), &webhooks.Admitter{Client: c, APIReader: w.uncached, Admission: admission, Manager: self.Username, OwnNamespace: w.Namespace})
 	if w.Retention > 0 {
 		err = controller.SetupRetention(w.Manager, w.callers)
 	}
@@ -95,7 +100,7 @@ func (w *wiring) wire(ctx context.Context) (err error) {
 }
 
 // build makes the gate and its ways in. username is the manager's own.
-func (w *wiring) build(username string) controller.Parts {
+func (w *wiring) build(username string, admission actions.AdmissionReader) controller.Parts {
 	cluster := actions.Cluster{Client: w.GetClient(), APIReader: w.uncached}
 	log := &store.Kubernetes{Client: w.uncached, Informers: w.GetCache()}
 	auditLog, hub := audit.NewLog(os.Stdout, cluster.Client), &live.Hub{}
@@ -103,10 +108,10 @@ func (w *wiring) build(username string) controller.Parts {
 	w.tools = tools.NewClient(w.egress)
 	sessions := mcpsession.New(log, w.tools)
 
-	theGate := &gate.Gate{Cluster: cluster, Audit: auditLog, Manager: username}
+	theGate := &gate.Gate{Cluster: cluster, Audit: auditLog, Manager: username, Admission: admission}
 	judge := &gate.AgentJudge{Cache: cluster.Client, Compiler: policy.NewCompiler(), Egress: w.egress}
 	toolExecutor := gate.ToolExecutor{Cache: cluster.Client, Tools: w.tools, Sessions: sessions}
-	w.callers = &callers.Service{Gate: theGate, Judge: judge, Tools: toolExecutor.With, Store: log, Hub: hub, Retention: w.Retention}
+	w.callers = &callers.Service{Gate: theGate, Judge: judge, Tools: toolExecutor.With, Sessions: sessions, Store: log, Hub: hub, Retention: w.Retention}
 	w.loop = &agent.Loop{
 		Cluster: cluster, Gate: theGate, Judge: judge, Tools: toolExecutor.With, Store: log, Journals: journal.NewCache(log),
 		Models: &model.Client{Egress: w.egress}, Audit: auditLog, Hub: hub, Leading: w.lease.Leading,

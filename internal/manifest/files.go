@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -12,12 +11,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/sjson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
 )
 
 // Document is one object in a file.
@@ -28,32 +27,41 @@ type Document struct {
 	JSON  []byte
 }
 
-// Split reads the objects in YAML or JSON text, as kubectl does. A List gives
+// Split reads the objects in YAML or JSON text with kubectl's decoder. A list gives
 // its items, and a document that is not a mapping gives nothing.
-func Split(name string, text io.Reader) ([]Document, error) {
-	decoded := transform.NewReader(text, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(decoded))
+func Split(name string, reader io.Reader) ([]Document, error) {
+	text, err := io.ReadAll(transform.NewReader(reader, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", name, err)
+	}
+	if err := findSlip(text); err != nil {
+		return nil, fmt.Errorf("%s is not valid YAML: %w", name, err)
+	}
+	const sniffBytes = 4096 // as kubectl has it
+	decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), sniffBytes)
 	var documents []Document
 	for number := 1; ; number++ {
 		where := name
 		if number > 1 {
 			where = fmt.Sprintf("%s, document %d", name, number)
 		}
-		raw, err := reader.Read()
+		var raw json.RawMessage
+		err := decoder.Decode(&raw)
 		if errors.Is(err, io.EOF) {
 			return documents, nil
 		}
 		if err == nil {
-			raw, err = yaml.YAMLToJSONStrict(raw)
+			err = findRepeatedName(raw)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s is not valid YAML: %s", where, strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
+			return nil, fmt.Errorf("%s is not valid YAML: %s", where, explain(err, text))
 		}
-		documents = appendObjects(documents, where, raw)
+		documents = appendObjects(documents, where, raw, metav1.TypeMeta{})
 	}
 }
 
-func appendObjects(documents []Document, where string, raw []byte) []Document {
+// appendObjects gives an object with no kind the type in implied, as the items of a typed list have none.
+func appendObjects(documents []Document, where string, raw []byte, implied metav1.TypeMeta) []Document {
 	var head struct {
 		metav1.TypeMeta `json:",inline"`
 		Items           []json.RawMessage `json:"items"`
@@ -62,11 +70,17 @@ func appendObjects(documents []Document, where string, raw []byte) []Document {
 		return documents
 	}
 	_ = utiljson.Unmarshal(raw, &head) // a file of another sort may use these keys for anything
-	if !strings.HasSuffix(head.Kind, "List") {
+	if head.Kind == "" && implied.Kind != "" {
+		head.TypeMeta = implied
+		raw, _ = sjson.SetBytes(raw, "kind", implied.Kind) // the paths are sound
+		raw, _ = sjson.SetBytes(raw, "apiVersion", implied.APIVersion)
+	}
+	itemKind, isList := strings.CutSuffix(head.Kind, "List")
+	if !isList {
 		return append(documents, Document{TypeMeta: head.TypeMeta, Where: where, JSON: raw})
 	}
 	for i, item := range head.Items {
-		documents = appendObjects(documents, fmt.Sprintf("%s, items[%d]", where, i), item)
+		documents = appendObjects(documents, fmt.Sprintf("%s, items[%d]", where, i), item, metav1.TypeMeta{APIVersion: head.APIVersion, Kind: itemKind})
 	}
 	return documents
 }

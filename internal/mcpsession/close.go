@@ -124,19 +124,20 @@ func (c *Closer) closeIfIdle(ctx context.Context, log *sessionLog) (time.Duratio
 	if err != nil || left > 0 {
 		return left, err
 	}
-	if log.open.Owner.Caller != "" {
-		return 0, c.remove(ctx, log)
-	}
-	// A model that goes on still remembers the state that it set up, so it must hear that the state is gone.
+	// A caller who goes on still remembers the state that it set up, so it must hear that the state is gone.
 	if err := c.closeAtServer(ctx, log); err != nil {
 		return 0, err
 	}
 	return idleTimeout, log.append(ctx, transcript.MCPSessionEvent{Lost: true})
 }
 
-// timeUntilIdle allows for calls that were made up to usePeriod after the latest marker.
+// timeUntilIdle allows for calls that were made up to usePeriod after the latest marker, and that may still be running.
 func (c *Closer) timeUntilIdle(ctx context.Context, log *sessionLog) (time.Duration, error) {
-	const window = idleTimeout + usePeriod
+	server, err := c.serverOf(ctx, log)
+	if client.IgnoreNotFound(err) != nil {
+		return 0, err
+	}
+	window := max(idleTimeout, tools.Timeout(server)) + usePeriod
 	if left := time.Until(log.usedAt.Add(window)); left > 0 {
 		return left, nil
 	}
@@ -170,14 +171,17 @@ func (c *Closer) closeAtServer(ctx context.Context, log *sessionLog) error {
 	if log.open == nil {
 		return nil
 	}
-	server := &v1alpha1.ToolServer{}
-	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: log.stream.Namespace, Name: log.open.Server}, server); err != nil {
+	server, err := c.serverOf(ctx, log)
+	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if tools.Identity(server) != log.open.ServerIdentity { // the session's id must not go to another server
-		return nil
-	}
-	return c.Sessions.servers.CloseSession(ctx, server, tools.Session{ID: log.open.ID, Protocol: log.open.Protocol})
+	return c.Sessions.closeAt(ctx, server, log.open)
+}
+
+func (c *Closer) serverOf(ctx context.Context, log *sessionLog) (*v1alpha1.ToolServer, error) {
+	server := &v1alpha1.ToolServer{}
+	err := c.Client.Get(ctx, client.ObjectKey{Namespace: log.stream.Namespace, Name: log.open.Server}, server)
+	return server, err
 }
 
 // activity says what a session's owner is doing.

@@ -12,6 +12,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/journal"
@@ -49,7 +50,7 @@ func uidOf(owner Owner) types.UID {
 	return ""
 }
 
-func streamOf(server *v1alpha1.ToolServer, owner Owner) store.Stream {
+func streamOf(server types.NamespacedName, owner Owner) store.Stream {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", server.Name, uidOf(owner), owner.Caller))
 	return store.Stream{Kind: store.KindSession, Namespace: server.Namespace, Name: fmt.Sprintf("mcp-%.16x", sum)}
 }
@@ -102,7 +103,7 @@ func (s *Sessions) withLog(ctx context.Context, stream store.Stream, work func(*
 // madeAt is when the caller made the call. The error is ErrLost if the call must not be made.
 func (s *Sessions) Find(ctx context.Context, server *v1alpha1.ToolServer, owner Owner, madeAt time.Time) (session tools.Session, err error) {
 	identity := tools.Identity(server)
-	err = s.withLog(ctx, streamOf(server, owner), func(log *sessionLog) error {
+	err = s.withLog(ctx, streamOf(client.ObjectKeyFromObject(server), owner), func(log *sessionLog) error {
 		if log.open == nil || log.open.ServerIdentity != identity || time.Since(log.usedAt) >= usePeriod {
 			if err := log.catchUp(ctx); err != nil {
 				return err
@@ -110,6 +111,7 @@ func (s *Sessions) Find(ctx context.Context, server *v1alpha1.ToolServer, owner 
 		}
 		// The caller's state is at the server's old address, or under its old credentials.
 		if log.open != nil && log.open.ServerIdentity != identity {
+			_ = s.closeAt(ctx, server, log.open) // the server ends the session by itself in time
 			if err := log.append(ctx, transcript.MCPSessionEvent{Lost: true}); err != nil {
 				return err
 			}
@@ -137,7 +139,7 @@ func (s *Sessions) open(ctx context.Context, log *sessionLog, server *v1alpha1.T
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	err = log.append(ctx, transcript.MCPSessionEvent{Opened: &transcript.MCPSession{
-		ID: session.ID, Protocol: session.Protocol, Server: server.Name, ServerIdentity: tools.Identity(server), Owner: owner,
+		ID: session.ID, Protocol: session.Protocol, Server: server.Name, ServerIdentity: tools.Identity(server), URLDigest: urlDigest(server), Owner: owner,
 	}})
 	if errors.Is(err, store.ErrConflict) {
 		_ = s.servers.CloseSession(ctx, server, session) // another replica has opened one first, and this one holds nothing
@@ -145,9 +147,24 @@ func (s *Sessions) open(ctx context.Context, log *sessionLog, server *v1alpha1.T
 	return session, err
 }
 
+func urlDigest(server *v1alpha1.ToolServer) string {
+	if server.Spec.MCP == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(server.Spec.MCP.URL)))
+}
+
+// closeAt closes a session, unless its ToolServer now has another URL: the session's id must not go to another server.
+func (s *Sessions) closeAt(ctx context.Context, server *v1alpha1.ToolServer, session *transcript.MCPSession) error {
+	if urlDigest(server) != session.URLDigest {
+		return nil
+	}
+	return s.servers.CloseSession(ctx, server, tools.Session{ID: session.ID, Protocol: session.Protocol})
+}
+
 // RecordLoss records that a server does not know a session.
 func (s *Sessions) RecordLoss(ctx context.Context, server *v1alpha1.ToolServer, owner Owner, lost tools.Session) error {
-	return s.withLog(ctx, streamOf(server, owner), func(log *sessionLog) error {
+	return s.withLog(ctx, streamOf(client.ObjectKeyFromObject(server), owner), func(log *sessionLog) error {
 		if log.open == nil || log.open.ID != lost.ID {
 			return nil
 		}
@@ -156,8 +173,11 @@ func (s *Sessions) RecordLoss(ctx context.Context, server *v1alpha1.ToolServer, 
 }
 
 // RecordReport records that an owner is being told of its session's loss. Calls that it makes from now on start a new session.
-func (s *Sessions) RecordReport(ctx context.Context, server *v1alpha1.ToolServer, owner Owner) error {
+func (s *Sessions) RecordReport(ctx context.Context, server types.NamespacedName, owner Owner) error {
 	return s.withLog(ctx, streamOf(server, owner), func(log *sessionLog) error {
+		if err := log.catchUp(ctx); err != nil { // another replica may have met the loss
+			return err
+		}
 		if !log.lossUnreported {
 			return nil
 		}

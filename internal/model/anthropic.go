@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -18,8 +17,8 @@ import (
 )
 
 const (
-	// defaultMaxTokens is needed since this API has no default. A parameter replaces it.
-	defaultMaxTokens = 8192
+	// defaultMaxTokens is needed since this API has no default. Current models think within it. A parameter replaces it.
+	defaultMaxTokens = 32000
 	maxPauses        = 5
 )
 
@@ -31,14 +30,20 @@ func anthropicMessages(ctx context.Context, r request) (*transcript.Reply, error
 	if r.apiKey != "" {
 		options = append(options, option.WithHeader("X-Api-Key", r.apiKey))
 	}
+	for name := range r.query {
+		options = append(options, option.WithQuery(name, r.query.Get(name)))
+	}
+	if !r.NoCacheControl {
+		options = append(options, option.WithJSONSet("cache_control", json.RawMessage(`{"type":"ephemeral"}`)))
+	}
 	for name, value := range r.parameters {
 		options = append(options, option.WithJSONSet(name, value))
 	}
-	params := anthropic.MessageNewParams{Model: r.model, MaxTokens: defaultMaxTokens}
+	params := anthropic.MessageNewParams{Model: r.model, MaxTokens: r.outputLimit()}
 	if r.Start.Instructions != "" {
 		params.System = []anthropic.TextBlockParam{{Text: r.Start.Instructions}}
 	}
-	for _, tool := range r.Start.Tools {
+	for _, tool := range r.tools() {
 		params.Tools = append(params.Tools, anthropic.ToolUnionParam{OfTool: &anthropic.ToolParam{
 			Name: tool.Alias, Description: anthropic.String(tool.Description), InputSchema: param.Override[anthropic.ToolInputSchemaParam](tool.Schema),
 		}})
@@ -73,7 +78,7 @@ func (t *anthropicTurn) stream(ctx context.Context, r request, service anthropic
 	defer stream.Close()
 	var message anthropic.Message
 	// Accumulate turns broken arguments into {}, which could then run. These are as they were sent.
-	args := map[int64]*strings.Builder{}
+	args := map[int64]*streamedArgs{}
 	events := 0
 	for ; stream.Next(); events++ {
 		event := stream.Current()
@@ -83,33 +88,36 @@ func (t *anthropicTurn) stream(ctx context.Context, r request, service anthropic
 		switch event.Type {
 		case "content_block_delta":
 			r.emit(event.Delta.Text)
-			args[event.Index] = cmp.Or(args[event.Index], &strings.Builder{})
-			_, _ = args[event.Index].WriteString(event.Delta.PartialJSON)
+			if args[event.Index] == nil {
+				args[event.Index] = &streamedArgs{}
+			}
+			args[event.Index].add(event.Delta.PartialJSON)
 		case "message_stop":
 			t.add(message, args)
 			return message.StopReason, nil
 		}
 	}
-	err := stream.Err()
-	if refusal, ok := errors.AsType[*anthropic.Error](err); ok {
-		err = errors.New(cmp.Or(refusal.Message, refusal.RawJSON(), "no reason given"))
-		if refusal.StatusCode == http.StatusOK {
-			events++ // an error event, such as "overloaded"
-		}
+	if failure, ok := errors.AsType[*anthropic.Error](stream.Err()); ok { // an error event, such as "overloaded"
+		return "", refusalIn(failure.RawJSON())
 	}
-	return "", unfinished(events, err)
+	return "", unfinished(events, stream.Err())
 }
 
-func (t *anthropicTurn) add(message anthropic.Message, args map[int64]*strings.Builder) {
+func (t *anthropicTurn) add(message anthropic.Message, args map[int64]*streamedArgs) {
 	for i, block := range message.Content {
-		t.blocks = append(t.blocks, json.RawMessage(block.RawJSON()))
-		switch block.Type {
-		case "text":
+		if block.Type == "text" {
 			t.reply.Text += block.Text
-		case "tool_use":
-			sent := cmp.Or(args[int64(i)], &strings.Builder{}).String()
-			t.reply.Calls = append(t.reply.Calls, transcript.Call{ID: block.ID, Alias: block.Name, Args: cmp.Or(sent, string(block.Input))})
 		}
+		if block.Type == "tool_use" {
+			call := transcript.Call{ID: block.ID, Alias: block.Name, Args: string(block.Input)}
+			if sent := args[int64(i)]; sent != nil {
+				call.Args = cmp.Or(sent.text(), call.Args)
+			}
+			if !addCall(&t.reply, call) {
+				continue
+			}
+		}
+		t.blocks = append(t.blocks, json.RawMessage(block.RawJSON()))
 	}
 	total, used := t.reply.Usage, message.Usage
 	total.Input += used.InputTokens + used.CacheReadInputTokens + used.CacheCreationInputTokens
@@ -119,16 +127,19 @@ func (t *anthropicTurn) add(message anthropic.Message, args map[int64]*strings.B
 }
 
 func (t *anthropicTurn) end(stop anthropic.StopReason) (*transcript.Reply, error) {
-	switch t.reply.Raw = encoded(t.blocks); stop {
-	case "tool_use":
+	t.reply.Raw = encoded(t.blocks)
+	switch stop {
+	case "tool_use", "end_turn": // proxies end a turn that has calls with end_turn
 		t.reply.Ending = transcript.Complete
-	case "end_turn", "stop_sequence":
-		// Calls run only on tool_use.
-		if t.reply.Ending = transcript.Complete; len(t.reply.Calls) > 0 {
+	case "stop_sequence": // it can fall within a call
+		t.reply.Ending = transcript.Complete
+		if len(t.reply.Calls) > 0 {
 			t.reply.Ending = transcript.CutOff
 		}
-	case "max_tokens", "model_context_window_exceeded":
+	case "max_tokens":
 		t.reply.Ending = transcript.CutOff
+	case "model_context_window_exceeded":
+		return nil, refusalIn("the reply reached the end of the context window")
 	case "refusal":
 		t.reply.Ending = transcript.Declined
 	default:

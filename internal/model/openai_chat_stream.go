@@ -2,127 +2,168 @@ package model
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"fmt"
-	"maps"
+	"net/http"
+	"slices"
 	"strings"
 
-	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/packages/ssestream"
+	"github.com/tidwall/gjson"
 
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
-// streamChat puts chunks together into the completion that would have come whole.
+// readChatStream puts chunks together into the message that would have come whole.
 // The SDK's own accumulator trusts ids and indexes, which compatible servers get wrong.
-func streamChat(ctx context.Context, r request, service openai.ChatCompletionService, params openai.ChatCompletionNewParams) (*transcript.Reply, error) {
-	params.StreamOptions.IncludeUsage = openai.Bool(true)
-	stream := service.NewStreaming(ctx, params)
-	defer stream.Close()
-	draft := chatDraft{texts: map[string]*strings.Builder{}}
-	chunks, finish, usage := 0, "", "null"
-	for ; stream.Next(); chunks++ {
-		chunk := stream.Current()
-		if chunk.JSON.Usage.Valid() {
-			usage = chunk.Usage.RawJSON()
+func readChatStream(r request, response *http.Response) (*transcript.Reply, error) {
+	draft := chatDraft{tools: r.Start.Tools}
+	events := ssestream.NewDecoder(response)
+	chunks, done := 0, false
+	for !done && events.Next() {
+		data := strings.TrimSpace(string(events.Event().Data))
+		done = data == "[DONE]"
+		if done || data == "" {
+			continue
 		}
-		if len(chunk.Choices) > 0 {
-			choice := chunk.Choices[0]
-			r.emit(choice.Delta.Content)
-			draft.add(choice.Delta)
-			finish = cmp.Or(choice.FinishReason, finish)
+		if !gjson.Valid(data) { // it may have been part of a call
+			return nil, unfinished(chunks, errNoReply)
 		}
+		chunks++
+		chunk := gjson.Parse(data)
+		if err := errorIn(chunk); err != nil {
+			return nil, err
+		}
+		r.emit(draft.add(chunk))
 	}
-	if err := openAIError(stream.Err()); err != nil || finish == "" {
-		return nil, unfinished(chunks, err)
+	if events.Err() != nil || chunks == 0 || (draft.finishReason == "" && !done) {
+		return nil, unfinished(chunks, events.Err())
 	}
-	var completion openai.ChatCompletion
-	whole := fmt.Appendf(nil, `{"choices":[{"finish_reason":%s,"message":%s}],"usage":%s}`, encoded(finish), draft.message(), usage)
-	if err := json.Unmarshal(whole, &completion); err != nil {
-		return nil, err
-	}
-	return chatReply(&completion)
+	return chatReply(gjson.ParseBytes(draft.message()), draft.finishReason, draft.usage)
 }
 
 type chatDraft struct {
-	// texts are the message's text fields: content, refusal, and extras such as reasoning_content.
-	texts map[string]*strings.Builder
-	calls []*callDraft
+	tools []transcript.Tool
+	// fields are all of the message but its calls: content, refusal, and reasoning of any type.
+	fields       mergedValue
+	calls        []*callDraft
+	finishReason string
+	usage        gjson.Result
 }
 
 type callDraft struct {
-	index    int64
-	id, name string
-	args     strings.Builder
-	extras   object
+	index, id, name string
+	args            streamedArgs
+	extras          mergedValue
+	// mayBeEcho is true for a call that began by repeating the name and id of a whole call. With no arguments, it is only that repeat.
+	mayBeEcho bool
 }
 
-func (d *chatDraft) add(delta openai.ChatCompletionChunkChoiceDelta) {
-	var fields object
-	_ = json.Unmarshal([]byte(delta.RawJSON()), &fields) // an absent delta adds nothing
-	for name, value := range fields {
-		var text string
-		if name != "role" && json.Unmarshal(value, &text) == nil && text != "" {
-			d.texts[name] = cmp.Or(d.texts[name], &strings.Builder{})
-			_, _ = d.texts[name].WriteString(text)
-		}
+// add takes a chunk, and returns the text in it.
+func (d *chatDraft) add(chunk gjson.Result) (text string) {
+	if usage := chunk.Get("usage"); usage.IsObject() {
+		d.usage = usage
 	}
-	for _, piece := range delta.ToolCalls {
-		call := d.callFor(piece)
-		call.id, call.name = cmp.Or(call.id, piece.ID), cmp.Or(call.name, piece.Function.Name)
-		args := argumentsOf(piece.Function.Arguments, piece.Function.JSON.Arguments.Raw())
-		// LiteLLM sends the whole arguments again after their pieces.
-		if args != call.args.String() || !json.Valid([]byte(args)) {
-			call.args.WriteString(args)
-		}
-		for name, field := range piece.JSON.ExtraFields {
-			call.extras[name] = json.RawMessage(field.Raw())
-		}
-	}
-}
-
-// callFor finds the call that a piece belongs to. Ollama gives every call index
-// 0 and perhaps no id, so a new id, or a name after whole arguments, starts another.
-func (d *chatDraft) callFor(piece openai.ChatCompletionChunkChoiceDeltaToolCall) *callDraft {
-	for i := len(d.calls) - 1; i >= 0; i-- {
-		call := d.calls[i]
-		if call.index != piece.Index {
+	for _, choice := range chunk.Get("choices").Array() {
+		if choice.Get("index").Int() != 0 {
 			continue
 		}
-		newID := piece.ID != "" && call.id != "" && piece.ID != call.id && piece.Function.Name != ""
-		another := piece.ID == "" && piece.Function.Name != "" && call.name != "" &&
-			(piece.Function.Name != call.name || json.Valid([]byte(call.args.String())))
-		if !newID && !another {
-			return call
+		// A proxy may add a last "stop" after "length".
+		if reason := choice.Get("finish_reason").Str; reason != "" && chatEndings[strings.ToLower(d.finishReason)] == transcript.Complete {
+			d.finishReason = reason
 		}
-		break
+		delta := choice.Get("delta")
+		d.fields.addMembers(delta, "role", "tool_calls")
+		for _, piece := range delta.Get("tool_calls").Array() {
+			d.addPiece(piece)
+		}
+		text += contentText(delta.Get("content"))
 	}
-	d.calls = append(d.calls, &callDraft{index: piece.Index, extras: object{}})
-	return d.calls[len(d.calls)-1]
+	return text
+}
+
+func (d *chatDraft) addPiece(piece gjson.Result) {
+	index, id, name := piece.Get("index").String(), piece.Get("id").String(), piece.Get("function.name").Str
+	args := argumentsOf(piece.Get("function.arguments"))
+	call := d.latestCall(index, id, name)
+	switch {
+	case call == nil && name == "" && args == "" && id == "":
+		return
+	case call == nil:
+		call = d.newCall(index)
+	case name == "" || call.name == "":
+	case call.args.text() == "" && d.continuesName(call.name, name):
+		call.name += name
+	case name != call.name || (id != "" && call.id != "" && id != call.id):
+		call = d.newCall(index)
+	case id != "" && call.args.text() == "{}": // that only stood in for the arguments which follow
+	case isWholeObject(call.args.text()) && !isFiller(args):
+		// Ollama gives every call index 0 and perhaps no id, and LiteLLM may give two calls one id.
+		call = d.newCall(index)
+		call.mayBeEcho = true
+	}
+	call.id = cmp.Or(call.id, id)
+	call.name = cmp.Or(call.name, name)
+	call.args.add(args)
+	call.extras.addMembers(piece, "index", "id", "type", "function")
+}
+
+func isFiller(args string) bool { return args != "" && strings.TrimSpace(args) == "" }
+
+func (d *chatDraft) newCall(index string) *callDraft {
+	call := &callDraft{index: index}
+	d.calls = append(d.calls, call)
+	return call
+}
+
+// latestCall returns the call that a piece may go on with, or nil.
+func (d *chatDraft) latestCall(index, id, name string) *callDraft {
+	find := func(fits func(*callDraft) bool) *callDraft {
+		for _, call := range slices.Backward(d.calls) {
+			if fits(call) {
+				return call
+			}
+		}
+		return nil
+	}
+	sameID := func(call *callDraft) bool { return id != "" && call.id == id }
+	exact := find(func(call *callDraft) bool { return call.index == index && sameID(call) })
+	atIndex := find(func(call *callDraft) bool { return call.index == index })
+	if name != "" {
+		return cmp.Or(exact, atIndex)
+	}
+	// Some servers count chunks, and not calls, in the index.
+	return cmp.Or(exact, find(sameID), atIndex, find(func(*callDraft) bool { return id == "" }))
+}
+
+// continuesName reports whether a server is sending a tool's name in pieces.
+func (d *chatDraft) continuesName(start, piece string) bool {
+	isTool := func(name string) bool {
+		return slices.ContainsFunc(d.tools, func(tool transcript.Tool) bool { return tool.Alias == name })
+	}
+	return (!isTool(start) || !isTool(piece)) &&
+		slices.ContainsFunc(d.tools, func(tool transcript.Tool) bool { return strings.HasPrefix(tool.Alias, start+piece) })
 }
 
 func (d *chatDraft) message() json.RawMessage {
-	message := object{"role": encoded("assistant"), "content": json.RawMessage("null")}
-	for name, text := range d.texts {
-		message[name] = encoded(text.String())
+	message := d.fields.object()
+	message["role"] = encoded("assistant")
+	if message["content"] == nil {
+		message["content"] = json.RawMessage("null")
 	}
 	var calls []object
 	for _, call := range d.calls {
-		whole := maps.Clone(call.extras)
-		whole["id"], whole["type"] = encoded(call.id), encoded("function")
-		whole["function"] = encoded(map[string]string{"name": call.name, "arguments": call.args.String()})
+		args := call.args.text()
+		if call.mayBeEcho && args == "" {
+			continue
+		}
+		whole := call.extras.object()
+		whole["id"] = encoded(call.id)
+		whole["type"] = encoded("function")
+		whole["function"] = encoded(map[string]string{"name": call.name, "arguments": args})
 		calls = append(calls, whole)
 	}
 	if len(calls) > 0 {
 		message["tool_calls"] = encoded(calls)
 	}
 	return encoded(message)
-}
-
-// argumentsOf also takes arguments that a server sent as an object instead of its text.
-func argumentsOf(text, raw string) string {
-	if raw != "" && raw != "null" && raw[0] != '"' {
-		return raw
-	}
-	return text
 }

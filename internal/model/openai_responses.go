@@ -8,15 +8,18 @@ import (
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/packages/param"
+	"github.com/openai/openai-go/v3/packages/ssestream"
 	"github.com/openai/openai-go/v3/responses"
+	"github.com/tidwall/gjson"
 
 	"github.com/holdpoint/holdpoint/internal/transcript"
 )
 
 func openAIResponses(ctx context.Context, r request) (*transcript.Reply, error) {
+	params := responses.ResponseNewParams{Model: r.model, Store: openai.Bool(false)}
 	// Nothing is stored at the provider, so reasoning must come back encrypted to be replayed.
-	params := responses.ResponseNewParams{
-		Model: r.model, Store: openai.Bool(false), Include: []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent},
+	if !r.NoEncryptedReasoning {
+		params.Include = []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent}
 	}
 	if r.Start.Instructions != "" {
 		params.Instructions = openai.String(r.Start.Instructions)
@@ -26,7 +29,7 @@ func openAIResponses(ctx context.Context, r request) (*transcript.Reply, error) 
 			params.Input.OfInputItemList = append(params.Input.OfInputItemList, param.Override[responses.ResponseInputItemUnionParam](encoded(item)))
 		}
 	}
-	for _, tool := range r.Start.Tools {
+	for _, tool := range r.tools() {
 		function := responses.FunctionToolParam{Name: tool.Alias, Description: openai.String(tool.Description), Strict: openai.Bool(false)}
 		function.SetExtraFields(map[string]any{"parameters": tool.Schema})
 		params.Tools = append(params.Tools, responses.ToolUnionParam{OfFunction: &function})
@@ -46,11 +49,16 @@ func openAIResponses(ctx context.Context, r request) (*transcript.Reply, error) 
 			items = append(items, event.AsResponseOutputItemDone().Item)
 		case "response.completed", "response.incomplete":
 			return responsesReply(event.Response, items), nil
-		case "response.failed", "error":
-			return nil, unfinished(1, errors.New(cmp.Or(event.Response.Error.Message, event.Message, "no reason given")))
+		case "response.failed":
+			return nil, refusalIn(`{"error":` + cmp.Or(event.Response.Error.RawJSON(), "null") + `}`)
+		case "error":
+			return nil, refusalIn(event.RawJSON())
 		}
 	}
-	return nil, unfinished(events, openAIError(stream.Err()))
+	if failure, ok := errors.AsType[*ssestream.StreamError](stream.Err()); ok {
+		return nil, refusalIn(string(failure.Event.Data))
+	}
+	return nil, unfinished(events, stream.Err())
 }
 
 func responsesReply(response responses.Response, items []responses.ResponseOutputItemUnion) *transcript.Reply {
@@ -60,19 +68,13 @@ func responsesReply(response responses.Response, items []responses.ResponseOutpu
 	} else if response.Status != responses.ResponseStatusCompleted {
 		reply.Ending = transcript.CutOff
 	}
+	if len(response.Output) > len(items) { // some compatible servers send no done event for an item
+		items = response.Output
+	}
 	raw := []json.RawMessage{}
 	for _, item := range items {
-		raw = append(raw, json.RawMessage(item.RawJSON()))
-		switch item.Type {
-		case "function_call":
-			call := item.AsFunctionCall()
-			reply.Calls = append(reply.Calls, transcript.Call{ID: call.CallID, Alias: call.Name, Args: call.Arguments})
-		case "message":
-			for _, part := range item.AsMessage().Content {
-				if reply.Text += part.Text + part.Refusal; part.Type == "refusal" {
-					reply.Ending = transcript.Declined
-				}
-			}
+		if addResponseItem(reply, item) {
+			raw = append(raw, json.RawMessage(item.RawJSON()))
 		}
 	}
 	reply.Raw = encoded(raw)
@@ -80,6 +82,26 @@ func responsesReply(response responses.Response, items []responses.ResponseOutpu
 		reply.Usage = &transcript.Usage{Input: usage.InputTokens, Output: usage.OutputTokens, CachedInput: usage.InputTokensDetails.CachedTokens}
 	}
 	return reply
+}
+
+// addResponseItem adds an item's text or call to a reply, and reports whether the item is to be replayed.
+func addResponseItem(reply *transcript.Reply, item responses.ResponseOutputItemUnion) bool {
+	switch item.Type {
+	case "function_call":
+		call := item.AsFunctionCall()
+		if call.Status == "incomplete" && reply.Ending == transcript.Complete {
+			reply.Ending = transcript.CutOff
+		}
+		return addCall(reply, transcript.Call{ID: call.CallID, Alias: call.Name, Args: argumentsOf(gjson.Get(item.RawJSON(), "arguments"))})
+	case "message":
+		for _, part := range item.AsMessage().Content {
+			reply.Text += part.Text + part.Refusal
+			if part.Type == "refusal" {
+				reply.Ending = transcript.Declined
+			}
+		}
+	}
+	return true
 }
 
 // responseItems replays every item of a turn in order, reasoning included, and then each call's result.
@@ -93,22 +115,4 @@ func responseItems(m message) []object {
 		items = append(items, object{"type": encoded("function_call_output"), "call_id": encoded(call.ID), "output": encoded(call.Result)})
 	}
 	return items
-}
-
-// replayParts gives the parts of a turn as the provider sent them, or else made
-// from its text, and among them one of callType for each of its calls to fill in.
-func replayParts(m message, callType string, text object) (parts, calls []object) {
-	if json.Unmarshal(m.raw, &parts) != nil && m.Text != "" {
-		parts = []object{text}
-	}
-	for _, part := range parts {
-		if isType(part, callType) {
-			calls = append(calls, part)
-		}
-	}
-	for len(calls) < len(m.Calls) {
-		call := object{"type": encoded(callType)}
-		parts, calls = append(parts, call), append(calls, call)
-	}
-	return parts, calls
 }

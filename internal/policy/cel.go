@@ -48,6 +48,8 @@ type variables struct {
 	agent, run celObject
 	requester  celUser
 	context    map[string]string
+	// redaction is nil unless the call has an argument that rules redact.
+	redaction *redaction
 }
 
 func (v *variables) Parent() interpreter.Activation { return nil }

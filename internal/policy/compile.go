@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/json"
@@ -15,8 +16,10 @@ import (
 type rule struct {
 	v1alpha1.Rule
 	// source is the kind and name of the object that holds the rule; name adds its place there.
-	kind, source, name           string
-	globs                        []glob
+	kind, source, name string
+	globs              []glob
+	// lowerGlobs are set for a Deny, which a slip in letter case must not switch off.
+	lowerGlobs                   []glob
 	when                         *expression[bool]
 	title, reason, rejectMessage text
 }
@@ -32,6 +35,7 @@ func (t text) isSet() bool { return t.fixed != "" || t.computed != nil }
 func (t text) eval(vars *variables) string {
 	if t.computed != nil {
 		if result, err := t.computed.eval(vars); err == nil && result != "" {
+			vars.noteComputed(t, result)
 			return result
 		}
 	}
@@ -44,8 +48,10 @@ func (r *rule) fits(tool string) bool {
 			return true
 		}
 	}
-	return false
+	return slices.ContainsFunc(r.lowerGlobs, func(g glob) bool { return g.match(strings.ToLower(tool)) })
 }
+
+func (r *rule) freesEveryCall() bool { return r.Approval == v1alpha1.ApprovalNone && r.when == nil }
 
 // names reports whether the rule names the tool without a glob.
 func (r *rule) names(tool string) bool {
@@ -140,6 +146,9 @@ func (r *rule) compile(path *field.Path, scope string, tightenOnly bool) field.E
 	p.checkGlobs(path.Child("tools"), r.Tools)
 	for _, source := range r.Tools {
 		r.globs = append(r.globs, compileGlob(scope+source))
+		if r.Approval == v1alpha1.ApprovalDeny {
+			r.lowerGlobs = append(r.lowerGlobs, compileGlob(strings.ToLower(scope+source)))
+		}
 	}
 
 	var err error

@@ -64,6 +64,8 @@ type judgement struct {
 	book *Rulebook
 	// settled is true once a rule that may do so has said whether to hold, so the default does not apply.
 	settled bool
+	// freed is true after a rule that says None for every call. No later hold can apply then.
+	freed bool
 }
 
 // Judge applies the rules to a call. It cannot fail: what goes wrong holds or denies.
@@ -74,7 +76,7 @@ func (b *Rulebook) Judge(call Call) Verdict {
 	own, untrusted, enforced := evaluate(b.own, vars), evaluate(b.untrusted, vars), evaluate(b.enforced, &policyVars)
 
 	j := judgement{book: b, Verdict: Verdict{
-		Action: Run, Effect: b.effect, Retry: b.retry, requester: call.Requester, fallback: Fallback(b.sources.Agent, b.sources.Ancestors),
+		Action: Run, Effect: b.effect, Retry: b.retry, redaction: vars.redaction, requester: call.Requester, fallback: Fallback(b.sources.Agent, b.sources.Ancestors),
 	}}
 	ownExpiry := first(matchedRules(own), func(r *rule) v1alpha1.Duration { return r.ExpiresAfter })
 	j.ownExpiry, j.ExpiresAfter = ownExpiry.Or(v1alpha1.DefaultExpiry), ownExpiry
@@ -97,10 +99,12 @@ func (b *Rulebook) Judge(call Call) Verdict {
 }
 
 // applyOwn takes approval from the first matching rule that sets it. Later
-// rules still deny, and still hold if their `when` fails.
+// rules still deny. They also hold if their `when` fails, unless they could never have held.
 func (j *judgement) applyOwn(own []match, vars *variables) {
 	for _, m := range own {
 		switch {
+		case j.freed && m.Approval.Holds():
+			j.note(m.name, "%s, but an earlier rule has set approval", m.why())
 		case !m.matched || m.Approval == "" || m.Approval == v1alpha1.ApprovalDeny:
 			j.tighten(m, vars)
 		case j.settled:
@@ -115,6 +119,7 @@ func (j *judgement) applyOwn(own []match, vars *variables) {
 			j.hold(d, m.why())
 		}
 		j.settled = j.settled || (m.matched && m.Approval != "")
+		j.freed = j.freed || m.freesEveryCall()
 	}
 }
 
@@ -125,8 +130,8 @@ func (j *judgement) applyUntrusted(untrusted []match, vars *variables) {
 		switch {
 		case m.matched && m.Approval == v1alpha1.ApprovalNone:
 			j.note(m.name, "matches, but a tool cannot free itself without trustAnnotations")
-		case m.matched && m.Approval.Holds() && j.settled:
-			j.note(m.name, "matches, but an earlier rule has set approval")
+		case m.Approval.Holds() && (j.freed || (m.matched && j.settled)):
+			j.note(m.name, "%s, but an earlier rule has set approval", m.why())
 		default:
 			j.tighten(m, vars)
 			if m.binds() {
@@ -258,5 +263,6 @@ func (b *Rulebook) variables(call Call) *variables {
 		run:       celObject{Name: call.RunName, Namespace: agent.Namespace, Labels: call.RunLabels},
 		requester: celUser{Username: call.Requester.Username, Groups: call.Requester.Groups},
 		context:   call.Context,
+		redaction: newRedaction(call.Args, b.Redact()),
 	}
 }

@@ -106,10 +106,10 @@ func (c *Compiler) Open(s Sources) (*Rulebook, error) {
 		}
 	}
 	b.own = slices.Concat(agentRules, serverRules)
-	b.effect = cmp.Or(first(b.own, ruleEffect), hints.Effect)
-	b.retry = cmp.Or(first(b.own, func(r *rule) v1alpha1.Retry { return r.Retry }), hints.Retry)
+	b.effect = cmp.Or(first(b.own, b.effectOf), hints.Effect)
+	b.retry = cmp.Or(first(b.own, b.retryOf), hints.Retry)
 	if b.policyEffect = b.effect; b.effect == v1alpha1.EffectRead {
-		b.policyEffect = cmp.Or(first(serverRules, ruleEffect), hints.Effect)
+		b.policyEffect = cmp.Or(first(serverRules, b.effectOf), hints.Effect)
 	}
 	b.inherited = make([]imposed, len(s.Ancestors))
 	for i, ancestor := range s.Ancestors {
@@ -140,7 +140,20 @@ func (c *Compiler) imposedOn(agent *v1alpha1.Agent, s Sources, tool string) (b i
 	return b, nil
 }
 
-func ruleEffect(r *rule) v1alpha1.Effect { return r.Effect }
+// effectOf lets a tool's own warning beat a glob, which was written before its author saw this tool.
+func (b *Rulebook) effectOf(r *rule) v1alpha1.Effect {
+	if r.Effect == v1alpha1.EffectRead && b.sources.Tool.DestructiveHint && !r.names(b.tool) {
+		return ""
+	}
+	return r.Effect
+}
+
+func (b *Rulebook) retryOf(r *rule) v1alpha1.Retry {
+	if tool := b.sources.Tool; r.Retry == v1alpha1.RetryIdempotent && tool.DestructiveHint && !tool.IdempotentHint && !r.names(b.tool) {
+		return ""
+	}
+	return r.Retry
+}
 
 // first gives a field from the first rule that sets it.
 func first[T comparable](rules []*rule, get func(*rule) T) T {
@@ -187,30 +200,39 @@ func (b *Rulebook) Rules() []RuleSummary {
 
 // Guard sums up the rules for the registry, without a call to judge.
 func (b *Rulebook) Guard() v1alpha1.Guard {
-	all := slices.Concat(b.own, b.untrusted, b.enforced)
+	rules, settled := b.reachable()
+	isDeny := func(r *rule) bool { return r.Approval == v1alpha1.ApprovalDeny }
+	alwaysDenying := slices.DeleteFunc(slices.Clone(rules), func(r *rule) bool { return !isDeny(r) || r.when != nil })
 	guard := v1alpha1.Guard{
 		Approval: v1alpha1.BadgeNone, Effect: b.effect, Retry: b.retry,
-		Title:         first(slices.Concat(b.enforced, all), func(r *rule) string { return r.Title }),
-		Reason:        first(all, func(r *rule) string { return r.Reason }),
-		RejectMessage: first(all, func(r *rule) string { return r.RejectMessage }),
+		Title: first(slices.Concat(b.enforced, rules), func(r *rule) string { return r.Title }),
 	}
-	always := first(b.own, func(r *rule) v1alpha1.Approval {
-		if r.when != nil {
-			return ""
-		}
-		return r.Approval
-	})
-	holds := func(r *rule) bool { return r.Approval.Holds() }
 	switch {
-	case slices.ContainsFunc(all, func(r *rule) bool { return r.Approval == v1alpha1.ApprovalDeny && r.when == nil }):
+	case len(alwaysDenying) > 0:
 		guard.Approval = v1alpha1.BadgeDenied
-	case always.Holds(), always == "" && (b.effect != v1alpha1.EffectRead || slices.ContainsFunc(b.untrusted, holds)),
-		slices.ContainsFunc(b.own, func(r *rule) bool { return holds(r) && r.when != nil }),
-		slices.ContainsFunc(b.untrusted, func(r *rule) bool { return holds(r) && r.when != nil }),
-		slices.ContainsFunc(b.enforced, holds):
+		rules = alwaysDenying
+	case slices.ContainsFunc(rules, func(r *rule) bool { return isDeny(r) || r.Approval.Holds() }), !settled && b.effect != v1alpha1.EffectRead:
 		guard.Approval = v1alpha1.BadgeRequired
 	}
+	guard.RejectMessage = first(rules, func(r *rule) string { return r.RejectMessage })
+	guard.Reason = cmp.Or(first(rules, func(r *rule) string { return r.Reason }), first(rules, func(r *rule) string {
+		if isDeny(r) {
+			return r.RejectMessage
+		}
+		return ""
+	}))
 	return guard
+}
+
+// reachable leaves out the holds that come after a rule that says None for every call. settled is true if there is such a rule.
+func (b *Rulebook) reachable() (rules []*rule, settled bool) {
+	for i, r := range slices.Concat(b.own, b.untrusted) {
+		if !settled || !r.Approval.Holds() {
+			rules = append(rules, r)
+		}
+		settled = settled || (i < len(b.own) && r.freesEveryCall())
+	}
+	return append(rules, b.enforced...), settled
 }
 
 // Offers reports whether an agent gets a server's tool.

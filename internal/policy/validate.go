@@ -48,6 +48,9 @@ func CheckAgent(agent *v1alpha1.Agent) field.ErrorList {
 		p.checkConnection(specPath.Child("model"), model.Connection)
 		p.checkParameters(specPath.Child("model", "parameters"), model.Parameters)
 	}
+	if spec.RetryFor != "" {
+		p.check(specPath.Child("retryFor"), string(spec.RetryFor), spec.RetryFor.Check(v1alpha1.MaxExpiry))
+	}
 	if workload := spec.Workload; workload != nil {
 		path := specPath.Child("workload")
 		p.forbid(spec.Model != nil, path, "set either model or workload; a workload calls its own model")

@@ -57,6 +57,8 @@ type Verdict struct {
 	// WouldHold are the rules of policies in Audit that would have held or denied the call.
 	WouldHold []Step `json:"wouldHold,omitempty"`
 
+	redaction *redaction
+
 	// Forbidden is true when a Deny rule matched, and not just when nobody could approve.
 	Forbidden bool `json:"-"`
 

@@ -12,6 +12,7 @@ type chatRequest struct {
 	Stream   bool
 	Messages []struct {
 		Role, Content string
+		Reasoning     string `json:"reasoning_content"`
 		ToolCallID    string `json:"tool_call_id"`
 		ToolCalls     []struct {
 			ID, Type string
@@ -21,7 +22,7 @@ type chatRequest struct {
 	Tools []struct {
 		Function struct {
 			Name       string
-			Parameters struct{ Type string }
+			Parameters json.RawMessage
 		}
 	}
 }
@@ -33,10 +34,15 @@ func readChat(body []byte, _ http.Header) (*reader, writer) {
 	r.refuse(request.Model == "" || len(request.Messages) == 0, "model and messages are required")
 	r.refuse(request.Tools != nil && len(request.Tools) == 0, "tools must not be empty")
 	for _, tool := range request.Tools {
-		err := r.addTool(tool.Function.Name, tool.Function.Parameters.Type)
+		err := r.addTool(tool.Function.Name, tool.Function.Parameters)
 		r.refuse(err != nil, "%w", err)
 	}
-	for _, message := range request.Messages {
+	r.refuse(len(request.Tools) > 128, "Invalid 'tools': array too long. Expected an array with maximum length 128")
+	for i, message := range request.Messages {
+		if message.Reasoning != "" {
+			r.Reasoning = append(r.Reasoning, message.Reasoning)
+		}
+		r.refuse(i > 0 && message.Role == "user" && request.Messages[i-1].Role == "tool", "Unexpected role 'user' after role 'tool'") // as Mistral does
 		switch message.Role {
 		case "system":
 			r.Instructions = message.Content
@@ -82,6 +88,9 @@ func (r chatRequest) write(w http.ResponseWriter, reply Reply) {
 	if reply.Text != "" || len(reply.Calls) == 0 {
 		message["content"] = reply.Text
 	}
+	if reply.Thinking != "" {
+		message["reasoning_content"] = reply.Thinking
+	}
 	var calls []object
 	for _, call := range reply.Calls {
 		calls = append(calls, object{"id": call.ID, "type": "function", "function": object{"name": call.Name, "arguments": call.Args}})
@@ -98,7 +107,7 @@ func (r chatRequest) stream(w http.ResponseWriter, reply Reply) {
 		event(w, object{"id": "chatcmpl-scripted", "object": "chat.completion.chunk", "model": r.Model,
 			"choices": []object{{"index": 0, "delta": delta, "finish_reason": finish}}})
 	}
-	chunk(object{"role": "assistant"}, nil)
+	chunk(object{"role": "assistant", "reasoning_content": reply.Thinking}, nil)
 	reply.words(func(word string) { chunk(object{"content": word}, nil) })
 	for i, call := range reply.Calls {
 		chunk(object{"tool_calls": []object{{"index": i, "id": call.ID, "type": "function", "function": object{"name": call.Name, "arguments": ""}}}}, nil)

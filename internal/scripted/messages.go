@@ -9,11 +9,12 @@ import (
 )
 
 type messagesRequest struct {
-	Model     string
-	Stream    bool
-	MaxTokens int `json:"max_tokens"`
-	System    json.RawMessage
-	Messages  []struct {
+	Model        string
+	Stream       bool
+	MaxTokens    int `json:"max_tokens"`
+	System       json.RawMessage
+	CacheControl json.RawMessage `json:"cache_control"`
+	Messages     []struct {
 		Role    string
 		Content []struct {
 			Type, Text, ID, Name, Thinking, Signature string
@@ -23,7 +24,7 @@ type messagesRequest struct {
 	}
 	Tools []struct {
 		Name, Description string
-		InputSchema       struct{ Type string } `json:"input_schema"`
+		InputSchema       json.RawMessage `json:"input_schema"`
 	}
 }
 
@@ -42,7 +43,7 @@ func readMessages(body []byte, header http.Header) (*reader, writer) {
 	r.refuse(!request.Stream, "this stand-in only streams")
 	r.Instructions = textOf(request.System)
 	for _, tool := range request.Tools {
-		err := r.addTool(tool.Name, tool.InputSchema.Type)
+		err := r.addTool(tool.Name, tool.InputSchema)
 		r.refuse(err != nil, "%w", err)
 	}
 	for i, message := range request.Messages {
@@ -62,6 +63,7 @@ func readMessages(body []byte, header http.Header) (*reader, writer) {
 			case "assistant thinking":
 				r.refuse(block.Signature != request.signature(i, block.Thinking), "messages.%d: invalid signature in thinking block", i)
 				thought = true
+				r.Reasoning = append(r.Reasoning, block.Thinking)
 			case "assistant tool_use":
 				r.refuse(!thought && strings.HasSuffix(block.ID, thoughtMark) && isLastTurn(request, i), "messages.%d: the thinking block is missing", i)
 				r.call(Call{block.ID, block.Name, string(block.Input)})
@@ -76,11 +78,19 @@ func readMessages(body []byte, header http.Header) (*reader, writer) {
 // thoughtMark ends the id of a call that came after thinking, which must come back with its result.
 const thoughtMark = "_thought"
 
+// cachedTokens counts one for each message that an earlier request has had.
+func (r messagesRequest) cachedTokens() int {
+	if r.CacheControl == nil {
+		return 0
+	}
+	return max(0, len(r.Messages)-2)
+}
+
 func isLastTurn(r messagesRequest, i int) bool { return i == len(r.Messages)-2 }
 
 func (r messagesRequest) stream(w http.ResponseWriter, reply Reply) {
 	event(w, object{"type": "message_start", "message": object{"id": "msg_scripted", "type": "message", "role": "assistant", "model": r.Model,
-		"content": []object{}, "usage": object{"input_tokens": len(r.Messages), "cache_read_input_tokens": 0, "output_tokens": 0}}})
+		"content": []object{}, "usage": object{"input_tokens": len(r.Messages), "cache_read_input_tokens": r.cachedTokens(), "output_tokens": 0}}})
 	index := 0
 	delta := func(delta object) { event(w, object{"type": "content_block_delta", "index": index, "delta": delta}) }
 	block := func(start object, fill func()) {

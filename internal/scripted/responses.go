@@ -17,11 +17,11 @@ type responsesRequest struct {
 		ID, Type, Role, Name, Arguments, Output string
 		CallID                                  string `json:"call_id"`
 		EncryptedContent                        string `json:"encrypted_content"`
-		Content                                 json.RawMessage
+		Content, Summary                        json.RawMessage
 	}
 	Tools []struct {
 		Name       string
-		Parameters struct{ Type string }
+		Parameters json.RawMessage
 	}
 }
 
@@ -33,7 +33,7 @@ func readResponses(body []byte, _ http.Header) (*reader, writer) {
 	r.refuse(!request.Stream || request.Store == nil || *request.Store, "this stand-in only streams, and stores nothing")
 	r.Instructions = request.Instructions
 	for _, tool := range request.Tools {
-		err := r.addTool(tool.Name, tool.Parameters.Type)
+		err := r.addTool(tool.Name, tool.Parameters)
 		r.refuse(err != nil, "%w", err)
 	}
 	inTurn, reasoned := false, []string{}
@@ -52,6 +52,7 @@ func readResponses(body []byte, _ http.Header) (*reader, writer) {
 		case item.Type == "reasoning":
 			r.refuse(item.EncryptedContent != "sealed:"+item.ID, "item %q not found: items are not persisted when store is false", item.ID)
 			reasoned = append(reasoned, item.ID)
+			r.Reasoning = append(r.Reasoning, textOf(item.Summary))
 		case item.Type == "function_call":
 			_, needs, _ := strings.Cut(item.ID, "_after_")
 			r.refuse(needs != "" && !slices.Contains(reasoned, needs), "item %q was provided without its required reasoning item", item.ID)

@@ -24,6 +24,9 @@ type Conversation struct {
 	// Earlier is the conversation before Prompt, a line for each message, call and result.
 	Earlier []string
 
+	// Reasoning is the thinking that has come back, of every turn.
+	Reasoning []string
+
 	lines []string
 }
 
@@ -32,9 +35,16 @@ func (c *Conversation) addPrompt(text string) {
 	c.lines = append(c.lines, "user: "+text)
 }
 
-func (c *Conversation) addTool(name, schemaType string) error {
-	if !toolName.MatchString(name) || slices.Contains(c.Tools, name) || schemaType != "object" {
-		return fmt.Errorf("invalid tool %q: its name or its schema", name)
+// addTool refuses what any of the providers refuses in a schema, since a proxy for one API may serve another's models.
+func (c *Conversation) addTool(name string, schema json.RawMessage) error {
+	var root struct {
+		Type                            string
+		Properties, AnyOf, OneOf, AllOf json.RawMessage
+	}
+	_ = json.Unmarshal(schema, &root) // what cannot be read has no type
+	refused := root.Properties == nil || root.AnyOf != nil || root.OneOf != nil || root.AllOf != nil || lookAround.Match(schema)
+	if !toolName.MatchString(name) || slices.Contains(c.Tools, name) || root.Type != "object" || refused {
+		return fmt.Errorf("invalid tool %q", name)
 	}
 	c.Tools = append(c.Tools, name)
 	return nil
@@ -90,7 +100,10 @@ func (r *reader) result(id, text string) {
 	r.unanswered, turn.Results, r.lines = r.unanswered[1:], append(turn.Results, text), append(r.lines, "result: "+text)
 }
 
-var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+var (
+	toolName   = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+	lookAround = regexp.MustCompile(`"pattern":"[^"]*\(\?[=!]`)
+)
 
 // Turn is an earlier reply, with the result of each of its calls.
 type Turn struct {

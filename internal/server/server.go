@@ -64,6 +64,7 @@ func handler(running context.Context, config Config) http.Handler {
 	mux.HandleFunc("/mcp/", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "the gateway is at /mcp/<namespace>/<agent>, with no slash at the end", http.StatusNotFound)
 	})
+	mux.Handle("/.well-known/", http.NotFoundHandler()) // an MCP client looks here for OAuth metadata, and cannot read the login page
 	for pattern, route := range config.Routes {
 		mux.Handle(pattern, route)
 	}

@@ -25,6 +25,7 @@ var (
 	Refusals        = counter("admission_refusals_total", "Writes that admission has refused, by resource and HTTP status.", "resource", "code")
 	ChannelFailures = counter("channel_failures_total", "Tries to send a message that have failed.", "channel")
 	Tokens          = counter("tokens_total", "Tokens that models have reported using.", "namespace", "direction")
+	CachedTokens    = counter("cached_tokens_total", "Input tokens that providers have read from their caches.", "namespace")
 
 	TimeToDecide = promauto.With(metrics.Registry).NewHistogram(prometheus.HistogramOpts{
 		Name: "holdpoint_time_to_decide_seconds", Help: "From a request being raised to people settling it.",

@@ -17,7 +17,6 @@ import (
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/egress"
 	"github.com/holdpoint/holdpoint/internal/transcript"
-	"github.com/holdpoint/holdpoint/internal/trouble"
 )
 
 // DefaultTimeout is for a ToolServer that sets none.
@@ -61,6 +60,8 @@ const (
 	Lost DeliveryStatus = iota
 	// NotSent is a call that cannot have reached the tool.
 	NotSent
+	// TurnedAway is a call that an MCP server refused unread, with a 401 or a 429.
+	TurnedAway
 	// Failed is a call that the tool or its server answered with an error.
 	Failed
 	// Succeeded is a call that the tool answered with a result.
@@ -68,7 +69,7 @@ const (
 )
 
 func (s DeliveryStatus) String() string {
-	return [...]string{"Lost", "NotSent", "Failed", "Succeeded"}[s]
+	return [...]string{"Lost", "NotSent", "TurnedAway", "Failed", "Succeeded"}[s]
 }
 
 // Reply is the end of one try. Text is the result, or else the cause.
@@ -76,7 +77,9 @@ type Reply struct {
 	Status DeliveryStatus
 	// SessionLost is true for a call that was NotSent because the server does not know its Session.
 	SessionLost bool
-	Text        string
+	// RetryAfter is how long a server that has TurnedAway the call asks to be left alone.
+	RetryAfter time.Duration
+	Text       string
 	// MCP is the server's whole answer, for a call that was made to be passed on. With it, a success has no Text.
 	MCP *transcript.MCPResult
 	// structured is what outputSchema describes.
@@ -135,29 +138,18 @@ func (c *Client) Prepare(ctx context.Context, server *v1alpha1.ToolServer, tool 
 
 // withEndpoint reads a server's Secrets and runs requests that are not calls. It puts their failure in words for a person.
 func (c *Client) withEndpoint(ctx context.Context, server *v1alpha1.ToolServer, url string, requests func(context.Context, *egress.Endpoint) error) error {
-	endpoint, err := c.egress.Open(ctx, server.Namespace, server.Spec.Connection)
+	endpoint, err := c.egress.Open(ctx, server.Namespace, url, server.Spec.Connection)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(Timeout(server), listTimeout))
 	defer cancel()
+	ctx, refused := noteRefusals(ctx)
 	err = requests(ctx, endpoint)
 	if err == nil || errors.Is(err, ErrSessionLost) {
 		return err
 	}
-	return unavailable(server, url, endpoint, err)
-}
-
-func unavailable(server *v1alpha1.ToolServer, url string, endpoint *egress.Endpoint, err error) error {
-	if problem, ok := errors.AsType[*trouble.Error](err); ok {
-		return problem
-	}
-	cause := endpoint.Explain(err)
-	if errors.Is(err, context.DeadlineExceeded) {
-		cause = "it did not answer in time"
-	}
-	return trouble.New(trouble.ToolServerUnavailable, "ToolServer %s at %s cannot be used (%s); start it, or fix its URL or headers",
-		server.Name, url, cause)
+	return unavailable(server, url, endpoint, err, refused.Load())
 }
 
 // Call sends args once, exactly as they are, and checks the result.
@@ -177,54 +169,61 @@ func (p *Prepared) Call(ctx context.Context, args, idempotencyKey string) Reply 
 		}
 		return reply
 	}
-	return p.check(reply)
+	return p.finish(reply)
 }
 
-func (p *Prepared) check(reply Reply) Reply {
-	if reply.Status == Succeeded && p.tool.OutputSchema != "" {
-		if err := validateText(p.tool.OutputSchema, cmp.Or(reply.structured, "null")); err != nil {
+// finish checks an answer against the tool's outputSchema, masks secrets in it, and cuts it to the limit.
+func (p *Prepared) finish(reply Reply) Reply {
+	var note string
+	if reply.Status == Succeeded && p.tool.OutputSchema != "" && len(reply.structured) <= v1alpha1.MaxResultBytes {
+		err := validateText(p.tool.OutputSchema, cmp.Or(reply.structured, "null"))
+		switch {
+		case err != nil && p.server.Spec.MCP == nil: // the ToolServer's author has said what a success looks like
 			reply = Reply{Status: Failed, Text: "The tool ran, but its result does not fit its outputSchema: " + err.Error()}
-		} else if p.passOn && reply.MCP == nil {
+		case err != nil:
+			note = "The tool ran, but its result does not fit its outputSchema: " + err.Error() + "\n"
+		case p.passOn && reply.MCP == nil:
 			reply.MCP = transcript.TextResult(reply.Text, false)
-			reply.MCP.StructuredContent, reply.Text = []byte(reply.structured), ""
+			reply.MCP.StructuredContent = []byte(reply.structured)
+			reply.Text = ""
 		}
 	}
 	if whole := reply.MCP; whole != nil {
-		if p.passOn && tooLargeToPass(whole) {
-			return tooLarge
-		}
-		if !p.passOn || !fitToPass(whole, p.endpoint) {
+		if !p.passOn || note != "" || tooLargeToPass(whole) || !fitToPass(whole, p.endpoint) {
 			reply.MCP = nil
 		}
 		if reply.MCP == nil || reply.Status != Succeeded {
 			reply.Text = textOf(whole)
 		}
-		if p.passOn && reply.MCP == nil && reply.Status == Succeeded && p.tool.OutputSchema != "" {
-			reply.Text = "The tool ran, and its result can be given only as text: " + reply.Text
+		if note == "" && p.passOn && reply.MCP == nil && reply.Status == Succeeded && p.tool.OutputSchema != "" {
+			note = "The tool ran, and its result can be given only as text: "
 		}
 	}
-	if len(reply.Text) > v1alpha1.MaxResultBytes {
-		return tooLarge
+	tooLarge := len(reply.Text) > v1alpha1.MaxResultBytes
+	reply.Text = p.endpoint.Scrub(strings.ToValidUTF8(note+reply.Text, "\ufffd"))
+	if tooLarge {
+		reply.Text = transcript.Prefix(reply.Text, max(0, min(len(reply.Text), v1alpha1.MaxResultBytes)-secretMargin)) + "\n" + cutNote
 	}
-	reply.Text = p.endpoint.Scrub(strings.ToValidUTF8(reply.Text, "\ufffd"))
 	return reply
 }
 
-var tooLarge = Reply{Status: Failed, Text: "The tool ran, but its result is over the limit of 4 MiB and was dropped. Ask for less at a time."}
+const (
+	cutNote = "[The tool ran. Its result is over the limit of 4 MiB, and the rest was cut. Ask for less at a time.]"
+	// secretMargin is left out before a cut, so that no part of a secret which the cut has split is kept.
+	secretMargin = 16 << 10
+)
 
 func post(ctx context.Context, endpoint *egress.Endpoint, url, args, key string) (Reply, error) {
-	status, body, err := endpoint.PostJSON(ctx, url, args, http.Header{"Idempotency-Key": {key}}, v1alpha1.MaxResultBytes)
+	status, body, err := endpoint.PostJSON(ctx, url, args, http.Header{"Idempotency-Key": {key}}, v1alpha1.MaxResultBytes+secretMargin)
 	switch {
-	case egress.TooLarge(err):
-		return tooLarge, nil
-	case err != nil:
+	case err != nil && !egress.TooLarge(err): // finish cuts what is too large
 		return Reply{}, err
 	case status < http.StatusMultipleChoices:
 		return Reply{Status: Succeeded, Text: string(body), structured: string(body)}, nil
 	case fromProxy(status):
 		return Reply{}, fmt.Errorf("HTTP %d %s", status, http.StatusText(status))
 	}
-	return Reply{Status: Failed, Text: strings.TrimSpace(fmt.Sprintf("HTTP %d %s: %s", status, http.StatusText(status), body))}, nil
+	return Reply{Status: Failed, Text: endpoint.ScrubError(strings.TrimSpace(fmt.Sprintf("HTTP %d %s: %s", status, http.StatusText(status), body)))}, nil
 }
 
 // fromProxy reports whether a status may come from a proxy that passed the call on and lost the answer.

@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,16 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 	"github.com/holdpoint/holdpoint/internal/egress"
 	"github.com/holdpoint/holdpoint/internal/transcript"
-	"github.com/holdpoint/holdpoint/internal/trouble"
 	"github.com/holdpoint/holdpoint/internal/version"
 )
 
@@ -38,6 +33,8 @@ type link struct {
 	closing  *sync.WaitGroup
 	endpoint atomic.Pointer[egress.Endpoint]
 	lastOK   atomic.Pointer[time.Time]
+	// redirectedPath is set once the server has redirected the URL to the same path with, or without, a last slash.
+	redirectedPath atomic.Pointer[string]
 	// issuesIDs says whether the server gave its latest session an id. It is nil before the first session.
 	issuesIDs atomic.Pointer[bool]
 	// slot holds the session, or nil, and is empty while someone connects.
@@ -168,57 +165,6 @@ func (l *link) use(ctx context.Context, request func(session *mcp.ClientSession,
 	}
 }
 
-func (l *link) list(ctx context.Context) (listed []v1alpha1.Tool, err error) {
-	_, err = l.use(ctx, func(session *mcp.ClientSession, _ bool) error {
-		listed, err = l.listOn(ctx, session)
-		return err
-	})
-	return listed, err
-}
-
-func (l *link) listOn(ctx context.Context, session *mcp.ClientSession) ([]v1alpha1.Tool, error) {
-	var listed []v1alpha1.Tool
-	for cursor := ""; ; {
-		watched, exchange := observe(ctx, "")
-		page, err := session.ListTools(watched, &mcp.ListToolsParams{Cursor: cursor})
-		if err != nil {
-			return nil, err
-		}
-		for _, tool := range cmp.Or(exchange.observed().Result, &wireResult{}).Tools {
-			if tool.Kind() == '{' && tool.Format(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) == nil {
-				listed = append(listed, entryOf(gjson.Parse(l.endpoint.Load().Scrub(string(tool)))))
-			}
-		}
-		if len(listed) > v1alpha1.MaxTools {
-			return nil, trouble.New("TooManyTools", "the server lists more than the limit of %d tools; have it serve fewer", v1alpha1.MaxTools)
-		}
-		if cursor = page.NextCursor; cursor == "" {
-			l.lastOK.Store(new(time.Now()))
-			return listed, nil
-		}
-	}
-}
-
-// entryOf reads a tool from the wire, since the SDK rounds large integers and reorders a schema's keys.
-func entryOf(tool gjson.Result) v1alpha1.Tool {
-	present := func(path string) string {
-		if value := tool.Get(path); value.Type != gjson.Null {
-			return value.Raw
-		}
-		return ""
-	}
-	rule := "_meta." + gjson.Escape(MetaRule)
-	entry := v1alpha1.Tool{
-		Name: tool.Get("name").Str, Description: tool.Get("description").Str, DeclaredRule: present(rule),
-		InputSchema: present("inputSchema"), OutputSchema: present("outputSchema"),
-		ReadOnlyHint: tool.Get("annotations.readOnlyHint").Bool(), IdempotentHint: tool.Get("annotations.idempotentHint").Bool(),
-	}
-	if extras, _ := sjson.Delete(tool.Get("{title,annotations,icons,_meta}").Raw, rule); extras != "{}" { // the path is sound
-		entry.Extras = extras
-	}
-	return entry
-}
-
 // prepare readies a call in the manager's own session. With perCaller, that session must have no id.
 func (l *link) prepare(ctx context.Context, tool string, perCaller bool) (sender, error) {
 	session, err := l.use(ctx, func(session *mcp.ClientSession, fresh bool) error {
@@ -229,7 +175,7 @@ func (l *link) prepare(ctx context.Context, tool string, perCaller bool) (sender
 		}
 		// A server forgets its sessions when it restarts. Find out now, and not with the call.
 		if session.ID() != "" && !l.answeredLately() {
-			return session.Ping(ctx, nil)
+			return (&callerSession{link: l, shared: true, Session: Session{ID: session.ID(), Protocol: session.InitializeResult().ProtocolVersion}}).checkAlive(ctx)
 		}
 		return nil
 	})
@@ -256,7 +202,7 @@ func (l *link) call(ctx context.Context, session *mcp.ClientSession, tool, args,
 		return Reply{Status: NotSent, Text: "the server had ended the MCP session"}, nil
 	}
 	// The SDK's connection does not outlive most failures. A timeout leaves it usable, and must not end the session.
-	if err != nil && answer.Error == nil && ctx.Err() == nil {
+	if err != nil && answer.Error == nil && answer.status != http.StatusTooManyRequests && ctx.Err() == nil {
 		l.drop(session)
 	}
 	return l.replyTo(answer, err)
@@ -268,10 +214,12 @@ func (l *link) replyTo(answer observed, err error) (Reply, error) {
 	case err == nil && answer.Result != nil:
 		l.lastOK.Store(new(time.Now()))
 		return replyOf(answer.Result), nil
+	case answer.refusal != nil && (status == http.StatusUnauthorized || status == http.StatusTooManyRequests):
+		return Reply{Status: TurnedAway, Text: l.endpoint.Load().Explain(answer.refusal), RetryAfter: answer.refusal.retryAfter()}, nil
 	case answer.Error != nil && !fromProxy(status):
 		return Reply{Status: Failed, MCP: &transcript.MCPResult{Error: (*transcript.MCPError)(answer.Error)}}, nil
 	case answer.overflowed:
-		return tooLarge, nil
+		return Reply{Status: Succeeded, Text: cutNote}, nil // no error is so large
 	case status >= http.StatusMultipleChoices && status < http.StatusInternalServerError:
 		return Reply{Status: Failed, Text: fmt.Sprintf("HTTP %d %s", status, http.StatusText(status))}, nil
 	case err != nil:

@@ -5,6 +5,9 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -28,7 +31,13 @@ func replyOf(result *wireResult) Reply {
 		result.StructuredContent = nil
 	}
 	result.Error = nil // no member of a result
-	if result.Content.Kind() != '[' {
+	switch result.Content.Kind() {
+	case '[':
+	case '"':
+		result.Content = fmt.Appendf(nil, `[{"type":"text","text":%s}]`, result.Content)
+	case '{':
+		result.Content = fmt.Appendf(nil, "[%s]", result.Content)
+	default:
 		result.Content = jsontext.Value("[]")
 	}
 	reply.structured = string(result.StructuredContent)
@@ -44,7 +53,25 @@ func textOf(result *transcript.MCPResult) string {
 	for _, content := range gjson.ParseBytes(result.Content).Array() {
 		parts = append(parts, contentText(content))
 	}
-	return cmp.Or(strings.Join(parts, "\n"), string(result.StructuredContent))
+	if structured := gjson.ParseBytes(result.StructuredContent); structured.Exists() && !isRestated(structured, parts) {
+		parts = append(parts, structured.Raw)
+	}
+	return strings.Join(parts, "\n")
+}
+
+// isRestated reports whether a result's text says all that its structure says. Servers often wrap the text, or a list of the parts, in one member.
+func isRestated(structured gjson.Result, parts []string) bool {
+	says := func(text string, value gjson.Result) bool {
+		return (value.Type == gjson.String && value.Str == text) || (gjson.Valid(text) && reflect.DeepEqual(gjson.Parse(text).Value(), value.Value()))
+	}
+	candidates := []gjson.Result{structured}
+	if members := structured.Map(); len(members) == 1 {
+		candidates = slices.AppendSeq(candidates, maps.Values(members))
+	}
+	return slices.ContainsFunc(candidates, func(value gjson.Result) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return says(part, value) }) ||
+			(value.IsArray() && len(parts) > 0 && slices.EqualFunc(parts, value.Array(), says))
+	})
 }
 
 // contentText says what a part was when it cannot be given as text.

@@ -26,6 +26,8 @@ const (
 
 	// sessionProtocol is the newest version of MCP that has sessions.
 	sessionProtocol = "2025-11-25"
+	// pingTimeout is how long a ping waits before the server is asked in another way.
+	pingTimeout = 2 * time.Second
 	// cancelTimeout bounds the notification that tells a server that nobody waits for a call.
 	cancelTimeout = 2 * time.Second
 )
@@ -128,7 +130,7 @@ func (l *link) initialize(ctx context.Context) (Session, error) {
 func (l *link) prepareIn(ctx context.Context, session Session, tool string) (sender, error) {
 	caller := &callerSession{link: l, Session: session}
 	if !l.answeredLately() {
-		if err := caller.ping(ctx); err != nil {
+		if err := caller.checkAlive(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -140,6 +142,8 @@ func (l *link) prepareIn(ctx context.Context, session Session, tool string) (sen
 type callerSession struct {
 	link *link
 	Session
+	// shared is true in the manager's own session.
+	shared bool
 	// issued is the id that the server has put on a response.
 	issued atomic.Pointer[string]
 }
@@ -149,6 +153,9 @@ func (s *callerSession) RoundTrip(request *http.Request) (*http.Response, error)
 	request = request.Clone(request.Context())
 	if s.ID != "" {
 		request.Header.Set(SessionHeader, s.ID)
+	}
+	if s.shared {
+		request.Header.Set(SharedSessionHeader, "true")
 	}
 	if s.Protocol != "" {
 		request.Header.Set("Mcp-Protocol-Version", s.Protocol)
@@ -206,16 +213,18 @@ func AnswerServer(request *jsonrpc.Request) *jsonrpc.Response {
 	return &jsonrpc.Response{ID: request.ID, Error: &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "Holdpoint does not offer " + request.Method}}
 }
 
-// ping checks that the server is up and knows the session. The specification has a server answer
-// 404 to a session that it does not know. Servers built from the TypeScript SDK's examples answer 400.
-func (s *callerSession) ping(ctx context.Context) error {
-	ctx, exchange := observe(ctx, "")
-	_, err := s.send(ctx, newRequest("ping", nil))
-	switch answer := exchange.observed(); {
-	case s.ID != "" && (answer.status == http.StatusNotFound || answer.status == http.StatusBadRequest):
-		return ErrSessionLost
-	case answer.status == http.StatusOK && answer.Error != nil: // it has no ping, and it is up
+// checkAlive checks that the server is up and knows the session. Some servers refuse a ping or never answer one, so a list has the last word.
+// The specification has a server answer 404 to a session that it does not know. Servers built from the TypeScript SDK's examples answer 400.
+func (s *callerSession) checkAlive(ctx context.Context) error {
+	pingCtx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if _, err := s.send(pingCtx, newRequest("ping", nil)); err == nil {
 		return nil
+	}
+	ctx, exchange := observe(ctx, "")
+	_, err := s.send(ctx, newRequest("tools/list", json.RawMessage(`{}`)))
+	if status := exchange.observed().status; s.ID != "" && (status == http.StatusNotFound || status == http.StatusBadRequest) {
+		return ErrSessionLost
 	}
 	return err
 }
@@ -230,8 +239,8 @@ func (s *callerSession) call(ctx context.Context, tool, args, key string) (Reply
 		s.cancel(ctx, request)
 	}
 	answer := exchange.observed()
-	// A 400 can also be about the call itself, so only a ping tells.
-	forgotten := answer.status == http.StatusNotFound || (answer.status == http.StatusBadRequest && errors.Is(s.ping(ctx), ErrSessionLost))
+	// A 400 can also be about the call itself, so only another request tells.
+	forgotten := answer.status == http.StatusNotFound || (answer.status == http.StatusBadRequest && errors.Is(s.checkAlive(ctx), ErrSessionLost))
 	if forgotten && s.ID != "" {
 		return Reply{Status: NotSent, SessionLost: true, Text: ErrSessionLost.Error()}, nil
 	}

@@ -10,12 +10,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/sjson"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -31,6 +33,8 @@ const maxWireBytes = 6 * v1alpha1.MaxResultBytes
 type exchange struct {
 	// args is empty for a list.
 	args string
+	// emptyCursor is true for a list whose cursor is "", which the SDK would leave out.
+	emptyCursor bool
 
 	mu      sync.Mutex
 	started bool
@@ -40,6 +44,7 @@ type exchange struct {
 // observed is what came back.
 type observed struct {
 	status     int
+	refusal    *httpRefusal
 	overflowed bool
 	ID         jsontext.Value `json:"id"`
 	Result     *wireResult    `json:"result"`
@@ -50,6 +55,7 @@ type wireResult struct {
 	transcript.MCPResult
 	ResultType string           `json:"resultType"`
 	Tools      []jsontext.Value `json:"tools"`
+	NextCursor jsontext.Value   `json:"nextCursor"`
 }
 
 type exchangeKey struct{}
@@ -84,7 +90,13 @@ func (l *link) RoundTrip(request *http.Request) (response *http.Response, err er
 			return nil, err
 		}
 	}
-	if response, err = l.endpoint.Load().RoundTrip(request); err != nil {
+	if first && e.emptyCursor {
+		if request, err = withBody(request, func(body []byte) ([]byte, error) { return sjson.SetBytes(body, "params.cursor", "") }); err != nil {
+			return nil, err
+		}
+	}
+	noteRefusal(request, nil)
+	if response, err = l.send(request, e.args == ""); err != nil {
 		return nil, err
 	}
 	if first {
@@ -95,11 +107,36 @@ func (l *link) RoundTrip(request *http.Request) (response *http.Response, err er
 	case accepted && strings.HasPrefix(kind, "text/event-stream"):
 		response.Body = &events{exchange: e, Closer: response.Body, lines: bufio.NewReaderSize(response.Body, 16<<10)}
 	case request.Method == http.MethodPost && (!accepted || strings.HasPrefix(kind, "application/json")):
-		if err := e.takeBody(response); err != nil {
+		if err := e.takeBody(request, response); err != nil {
 			return nil, err
 		}
 	}
 	return response, nil
+}
+
+// send follows the one redirect that is harmless and common: from /mcp to /mcp/, or back. Only a request that mayRepeat learns of it.
+func (l *link) send(request *http.Request, mayRepeat bool) (*http.Response, error) {
+	if path := l.redirectedPath.Load(); path != nil {
+		request = request.Clone(request.Context())
+		request.URL.Path = *path
+		return l.endpoint.Load().RoundTrip(request)
+	}
+	response, err := l.endpoint.Load().RoundTrip(request)
+	if err != nil || !mayRepeat || request.GetBody == nil {
+		return response, err
+	}
+	// Only the path counts. Behind a proxy, a server often has its own scheme and host wrong.
+	location, err := response.Location()
+	if err != nil || location.Path == request.URL.Path || strings.TrimSuffix(location.Path, "/") != strings.TrimSuffix(request.URL.Path, "/") {
+		return response, nil //nolint:nilerr // it is no redirect
+	}
+	_ = response.Body.Close() // nothing in it matters
+	l.redirectedPath.Store(&location.Path)
+	request = request.Clone(request.Context())
+	if request.Body, err = request.GetBody(); err != nil {
+		return nil, err
+	}
+	return l.send(request, false)
 }
 
 // start is true for the request itself. Later ones under its context cancel or resume it.
@@ -118,21 +155,34 @@ func (e *exchange) restoreArgs(request *http.Request) (*http.Request, error) {
 	if err := json.Compact(compact, []byte(e.args)); err != nil || compact.Len() == len(key)+len(e.args) {
 		return request, err
 	}
+	return withBody(request, func(body []byte) ([]byte, error) {
+		return bytes.Replace(body, compact.Bytes(), []byte(key+e.args), 1), nil
+	})
+}
+
+func withBody(request *http.Request, change func([]byte) ([]byte, error)) (*http.Request, error) {
 	body, err := io.ReadAll(request.Body)
+	if err == nil {
+		body, err = change(body)
+	}
 	if err != nil {
 		return nil, err
 	}
-	body = bytes.Replace(body, compact.Bytes(), []byte(key+e.args), 1)
 	request = request.Clone(request.Context())
 	request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	return request, nil
 }
 
-func (e *exchange) takeBody(response *http.Response) error {
+func (e *exchange) takeBody(request *http.Request, response *http.Response) error {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
 		return e.failed(err)
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		refusal := &httpRefusal{status: response.StatusCode, header: response.Header, body: string(body)}
+		e.note(func(o *observed) { o.refusal = refusal })
+		noteRefusal(request, refusal)
 	}
 	body = e.take(body)
 	message, _ := jsonrpc.DecodeMessage(body)
@@ -168,6 +218,18 @@ func (e *exchange) take(message []byte) []byte {
 		message = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{"content":[]}}`, answer.ID)
 	default: // or the SDK would answer the next list from its own cache
 		message, _ = sjson.DeleteBytes(message, "result.ttlMs") // the path is sound
+		message = withoutUnreadableTools(message, answer.Result.Tools)
+	}
+	return message
+}
+
+// withoutUnreadableTools keeps one tool with a member of the wrong type from failing the SDK's whole list. We read the tools from the wire.
+func withoutUnreadableTools(message []byte, listed []jsontext.Value) []byte {
+	readable := slices.DeleteFunc(slices.Clone(listed), func(tool jsontext.Value) bool {
+		return tool.Kind() != '{' || json.Unmarshal(tool, &mcp.Tool{}) != nil
+	})
+	if len(readable) < len(listed) {
+		message, _ = sjson.SetBytes(message, "result.tools", readable) // the path is sound
 	}
 	return message
 }

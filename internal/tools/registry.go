@@ -35,11 +35,13 @@ func ValidName(name string) bool { return toolName.MatchString(name) }
 type Registry struct {
 	Tools   []v1alpha1.Tool
 	Skipped []v1alpha1.SkippedTool
+	// Instructions are what an MCP server says of how to use its tools.
+	Instructions string
 }
 
 // List asks a server for its tools. A broken tool is skipped, and costs the others nothing.
 func (c *Client) List(ctx context.Context, server *v1alpha1.ToolServer) (Registry, error) {
-	listed := HTTPTools(server)
+	listed := Registry{Tools: HTTPTools(server)}
 	err := c.withEndpoint(ctx, server, urlOf(server, ""), func(ctx context.Context, endpoint *egress.Endpoint) (err error) {
 		if server.Spec.MCP != nil {
 			listed, err = c.link(server, endpoint).list(ctx)
@@ -73,13 +75,14 @@ func HTTPTools(server *v1alpha1.ToolServer) []v1alpha1.Tool {
 	return listed
 }
 
-func sift(listed []v1alpha1.Tool) (Registry, error) {
+func sift(unchecked Registry) (Registry, error) {
+	listed := unchecked.Tools
 	slices.SortStableFunc(listed, func(a, b v1alpha1.Tool) int { return cmp.Compare(a.Name, b.Name) })
 	listings := map[string]int{}
 	for _, tool := range listed {
 		listings[tool.Name]++
 	}
-	var registry Registry
+	registry := Registry{Skipped: unchecked.Skipped, Instructions: unchecked.Instructions}
 	for _, tool := range listed {
 		err := CheckTool(tool)
 		if listings[tool.Name] > 1 {

@@ -1,8 +1,11 @@
 package tools
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,20 +29,58 @@ func compileSchema(text string) (*jsonschema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
+	makeDefaultsOptional(document)
+	var firstErr error
+	// A schema that names no draft is 2020-12 by the specification, but generators write older drafts without saying so.
+	for _, draft := range []*jsonschema.Draft{jsonschema.Draft2020, jsonschema.Draft7, jsonschema.Draft4} {
+		schema, err := compileAs(draft, document)
+		if err == nil {
+			schemas.Add(text, schema)
+			return schema, nil
+		}
+		firstErr = cmp.Or(firstErr, err)
+	}
+	return nil, firstErr
+}
+
+func compileAs(draft *jsonschema.Draft, document any) (*jsonschema.Schema, error) {
 	const location = "holdpoint:///schema.json"
 	compiler := jsonschema.NewCompiler()
+	compiler.DefaultDraft(draft)
 	// The default loader would follow a $ref to the manager's own files.
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
 	compiler.UseRegexpEngine(compilePattern)
 	if err := compiler.AddResource(location, document); err != nil {
 		return nil, err
 	}
-	schema, err := compiler.Compile(location)
-	if err != nil {
-		return nil, err
+	return compiler.Compile(location)
+}
+
+// makeDefaultsOptional lets a required property be absent if it has a default. Zod lists such properties as required, and its servers fill them in.
+func makeDefaultsOptional(document any) {
+	if alternatives, isList := document.([]any); isList {
+		for _, alternative := range alternatives {
+			makeDefaultsOptional(alternative)
+		}
 	}
-	schemas.Add(text, schema)
-	return schema, nil
+	schema, _ := document.(map[string]any)
+	properties, _ := schema["properties"].(map[string]any)
+	if required, isList := schema["required"].([]any); isList {
+		schema["required"] = slices.DeleteFunc(required, func(name any) bool {
+			property, _ := properties[fmt.Sprint(name)].(map[string]any)
+			_, hasDefault := property["default"]
+			return hasDefault
+		})
+	}
+	for keyword, value := range schema {
+		switch keyword {
+		case "items", "additionalProperties", "anyOf", "allOf":
+			makeDefaultsOptional(value)
+		case "properties", "$defs", "definitions":
+			named, _ := value.(map[string]any)
+			makeDefaultsOptional(slices.Collect(maps.Values(named)))
+		}
+	}
 }
 
 // pattern is an ECMAScript expression, as JSON Schema wants; Go's own have no look-ahead.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
 )
@@ -26,11 +27,61 @@ func (t *Turn) Message() v1alpha1.Message {
 	return message
 }
 
-// Messages gives what a run adds to its session: its prompt, and its turns.
-func (c *Conversation) Messages(prompt string) []v1alpha1.Message {
-	messages := []v1alpha1.Message{{User: prompt}}
+// ForModel returns a turn as its model is shown it, with at most maxResultBytes of each result. With 0, results are whole.
+func (t *Turn) ForModel(maxResultBytes int) PastMessage {
+	message := t.Message()
+	for i := range message.Calls {
+		if result := t.Steps[i].Result; result != nil {
+			message.Calls[i].Result = Cut(result.TextForModel(), maxResultBytes)
+			if result.ApproversNote != "" {
+				message.Calls[i].Result += "\n\n" + result.ApproversNote
+			}
+		}
+	}
+	past := PastMessage{Message: message}
+	// What was cut off or declined is not worth its provider's checks.
+	if t.Ending == Complete {
+		past.API, past.Model, past.Raw = t.API, t.Model, t.Raw
+	}
+	return past
+}
+
+// Cut returns at most limit bytes of a text, and says so after them. With a limit of 0 it returns the text.
+func Cut(text string, limit int) string {
+	if limit == 0 || len(text) <= limit {
+		return text
+	}
+	kept := Prefix(text, limit)
+	return fmt.Sprintf("%s\n[This result was cut: it has %d bytes, and only the first %d are shown. Ask for less at a time.]", kept, len(text), len(kept))
+}
+
+// Prefix returns at most limit bytes of a text, and splits no character.
+func Prefix(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(limit, len(text))], "")
+}
+
+// Messages returns what a run adds to its session: its prompt, and its turns.
+func (c *Conversation) Messages(prompt string, maxResultBytes int) []PastMessage {
+	messages := []PastMessage{{Message: v1alpha1.Message{User: prompt}}}
 	for _, turn := range c.Turns {
-		messages = append(messages, turn.Message())
+		messages = append(messages, turn.ForModel(maxResultBytes))
+	}
+	return messages
+}
+
+// AsHistory returns messages that a caller has sent as a history.
+func AsHistory(messages []v1alpha1.Message) []PastMessage {
+	history := make([]PastMessage, len(messages))
+	for i, message := range messages {
+		history[i].Message = message
+	}
+	return history
+}
+
+// Portable returns a history in no provider's form.
+func Portable(history []PastMessage) (messages []v1alpha1.Message) {
+	for _, past := range history {
+		messages = append(messages, past.Message)
 	}
 	return messages
 }
@@ -39,12 +90,12 @@ func (c *Conversation) Messages(prompt string) []v1alpha1.Message {
 var portableID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,40}$`)
 
 // Tidy readies a history for any provider: no empty message, and each call with an id of its own.
-func Tidy(history []v1alpha1.Message) []v1alpha1.Message {
-	var tidy []v1alpha1.Message
+func Tidy(history []PastMessage) []PastMessage {
+	var tidy []PastMessage
 	taken, seen, n := idsIn(history), map[string]bool{}, 0
 	for _, message := range history {
 		if message.User != "" {
-			tidy = append(tidy, v1alpha1.Message{User: message.User})
+			tidy = append(tidy, PastMessage{Message: v1alpha1.Message{User: message.User}})
 		}
 		calls := slices.Clone(message.Calls)
 		for i := range calls {
@@ -56,13 +107,14 @@ func Tidy(history []v1alpha1.Message) []v1alpha1.Message {
 			taken[calls[i].ID], seen[calls[i].ID] = true, true
 		}
 		if message.Text != "" || len(calls) > 0 {
-			tidy = append(tidy, v1alpha1.Message{Text: message.Text, Calls: calls})
+			message.Message = v1alpha1.Message{Text: message.Text, Calls: calls}
+			tidy = append(tidy, message)
 		}
 	}
 	return tidy
 }
 
-func idsIn(history []v1alpha1.Message) map[string]bool {
+func idsIn(history []PastMessage) map[string]bool {
 	ids := map[string]bool{}
 	for _, message := range history {
 		for _, call := range message.Calls {
@@ -90,11 +142,26 @@ func (c *Conversation) CountMessages() int32 {
 
 // Usage sums the tokens of every turn that reported them.
 func (c *Conversation) Usage() Usage {
-	var total Usage
+	usages := []*Usage{{}}
 	for _, turn := range c.Turns {
-		if u := turn.Usage; u != nil {
-			total = Usage{total.Input + u.Input, total.Output + u.Output, total.CachedInput + u.CachedInput, total.CacheCreation + u.CacheCreation}
+		usages = append(usages, turn.Usage)
+	}
+	return *SumUsage(usages)
+}
+
+// SumUsage returns nil if no usage is known.
+func SumUsage(usages []*Usage) (total *Usage) {
+	for _, usage := range usages {
+		if usage == nil {
+			continue
 		}
+		if total == nil {
+			total = &Usage{}
+		}
+		total.Input += usage.Input
+		total.Output += usage.Output
+		total.CachedInput += usage.CachedInput
+		total.CacheCreation += usage.CacheCreation
 	}
 	return total
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
+	"github.com/holdpoint/holdpoint/internal/decision"
 )
 
 // Record is one line of a journal, a call log or a session log, with exactly one of
@@ -33,9 +34,19 @@ type Start struct {
 	Instructions string `json:"instructions,omitempty"`
 	Tools        []Tool `json:"tools,omitempty"`
 	// History is the conversation before the run's own prompt.
-	History []v1alpha1.Message `json:"history,omitempty"`
+	History []PastMessage `json:"history,omitempty"`
+	// MaxResultBytes is the most that the model sees of one result. With 0 it sees all.
+	MaxResultBytes int `json:"maxResultBytes,omitempty"`
 	// UnknownCalls are the fingerprints of calls that ended Unknown earlier in the run's session.
 	UnknownCalls []string `json:"unknownCalls,omitempty"`
+}
+
+// PastMessage is a message of an earlier run. A model's message may also be there in its provider's own form, with its reasoning.
+type PastMessage struct {
+	v1alpha1.Message
+	API   v1alpha1.ModelAPI `json:"api,omitempty"`
+	Model string            `json:"model,omitempty"`
+	Raw   json.RawMessage   `json:"raw,omitempty"`
 }
 
 // Tool is a tool as the model sees it.
@@ -77,6 +88,29 @@ type Reply struct {
 	Model string            `json:"model"`
 	// Raw is the message as the provider sent it, which is what goes back to it.
 	Raw json.RawMessage `json:"raw"`
+	// Adjustments are how the request had to be changed for the provider to take it. The next turn starts from them.
+	Adjustments Adjustments `json:"adjustments,omitzero"`
+}
+
+// Adjustments are changes to a model request. None of them changes the journal.
+type Adjustments struct {
+	// OmittedResults counts the oldest results of which only the start is sent.
+	OmittedResults int `json:"omittedResults,omitempty"`
+	// OmittedMessages counts the oldest messages of Start.History that are not sent.
+	OmittedMessages int `json:"omittedMessages,omitempty"`
+	// ReasoningFrom counts the oldest messages that are sent without their reasoning.
+	ReasoningFrom int `json:"reasoningFrom,omitempty"`
+	// ResumeAt is how many messages come before a note that asks the model to go on, or 0 for no note.
+	ResumeAt int `json:"resumeAt,omitempty"`
+	// PlainTools are the aliases of the tools whose schemas are sent in their descriptions.
+	PlainTools []string `json:"plainTools,omitempty"`
+	// MaxTokens replaces the default limit of a reply.
+	MaxTokens int64 `json:"maxTokens,omitempty"`
+
+	NoEncryptedReasoning bool `json:"noEncryptedReasoning,omitempty"`
+	NoCacheControl       bool `json:"noCacheControl,omitempty"`
+	NoStreamOptions      bool `json:"noStreamOptions,omitempty"`
+	ShortCallIDs         bool `json:"shortCallIDs,omitempty"`
 }
 
 // Usage counts tokens. Input includes the cached ones.
@@ -112,6 +146,9 @@ type Claim struct {
 	IdempotencyKey string `json:"idempotencyKey,omitempty"`
 	// Child is the run that a call to a sub-agent has started.
 	Child *v1alpha1.RunRef `json:"child,omitempty"`
+	// Postponements counts the times that the server has turned the call away unread, and NotBefore is when to try next.
+	Postponements int       `json:"postponements,omitempty"`
+	NotBefore     time.Time `json:"notBefore,omitzero"`
 	// Approval is the approval that the claim uses up, if the call needed one.
 	Approval *v1alpha1.RequestRef `json:"approval,omitempty"`
 }
@@ -143,8 +180,10 @@ const (
 type Result struct {
 	Position
 	Outcome Outcome `json:"outcome"`
-	// Text is what the model is told.
+	// Text is the tool's answer, or why the call did not run. See TextForModel.
 	Text string `json:"text"`
+	// ApproversNote has the reasons that people gave when they approved the call.
+	ApproversNote string `json:"approversNote,omitempty"`
 	// Fingerprint is the same for calls with the same tool and arguments.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Request is the approval or question that the call waited for.
@@ -155,6 +194,8 @@ type Result struct {
 	RaisedWith int32 `json:"raisedWith,omitempty"`
 	// EndsRun is true when the hook cancelled the run over this call.
 	EndsRun bool `json:"endsRun,omitempty"`
+	// LostSession names the ToolServer whose lost MCP session the call was refused for.
+	LostSession string `json:"lostSession,omitempty"`
 	// MCP is the tool's whole answer, for a call through the gateway.
 	MCP *MCPResult `json:"mcp,omitempty"`
 }
@@ -165,6 +206,23 @@ func (r Result) TextForCaller() string {
 		return "This call was cancelled, and was not run."
 	}
 	return r.Text
+}
+
+// TextForModel is TextForCaller for a reader who is not shown the outcome. A bare reason, such as "use 16", would read as the tool's answer.
+func (r Result) TextForModel() string {
+	text := r.TextForCaller()
+	if text == decision.DefaultRejectText {
+		return text
+	}
+	switch r.Outcome {
+	case Rejected:
+		return "This call was not run: a person rejected it.\n" + text
+	case Denied:
+		return "This call was not run: policy denies it.\n" + text
+	case TimedOut:
+		return "This call was not run: its request expired.\n" + text
+	}
+	return text
 }
 
 // MCPResult is an MCP server's answer to a call, with its parts as they were sent.

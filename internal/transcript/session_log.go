@@ -16,9 +16,11 @@ type MCPSession struct {
 	ID       string `json:"id"`
 	Protocol string `json:"protocol"`
 	// Server is the name of the ToolServer, and ServerIdentity covers its UID, URL and credentials.
-	Server         string          `json:"server"`
-	ServerIdentity string          `json:"serverIdentity"`
-	Owner          MCPSessionOwner `json:"owner"`
+	Server         string `json:"server"`
+	ServerIdentity string `json:"serverIdentity"`
+	// URLDigest covers the URL alone, which is where the session can still be closed.
+	URLDigest string          `json:"urlDigest,omitempty"`
+	Owner     MCPSessionOwner `json:"owner"`
 }
 
 // MCPSessionOwner is whose calls share an MCP session. Exactly one of its fields is set.

@@ -1,5 +1,5 @@
 // Package trouble is the error for something outside Holdpoint that keeps a run
-// from going on. The run shows it, and tries again until the cause goes.
+// from going on. The run shows it, and tries again until the cause goes or the Agent's retryFor is over.
 package trouble
 
 import (
@@ -27,11 +27,27 @@ type Error struct {
 	RetryWithin time.Duration
 	// Costly is true when each try may be billed, and is unlikely to go better.
 	Costly bool
+	// Final is true when trying again cannot help, so the run fails.
+	Final bool
 }
 
 // New makes an Error.
 func New(reason, format string, args ...any) *Error {
 	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Costly makes an Error whose retries back off to minutes.
+func Costly(reason, format string, args ...any) *Error {
+	problem := New(reason, format, args...)
+	problem.Costly = true
+	return problem
+}
+
+// Final makes an Error that ends its run.
+func Final(reason, format string, args ...any) *Error {
+	problem := New(reason, format, args...)
+	problem.Final = true
+	return problem
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -31,7 +31,7 @@ func StatusOf(job *batchv1.Job, pods []corev1.Pod) Status {
 			return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
 		})
 		if pod.DeletionTimestamp == nil && !disrupted && !result.Phase.Finished() {
-			result = statusOfPod(&pod)
+			result = statusOfPod(&pod, job.Spec.Template.Spec.Containers[0].Name)
 		}
 	}
 	for _, condition := range job.Status.Conditions {
@@ -47,10 +47,11 @@ func StatusOf(job *batchv1.Job, pods []corev1.Pod) Status {
 	return result
 }
 
-func statusOfPod(pod *corev1.Pod) Status {
+// statusOfPod is given the name of the agent's container, since a service mesh may put its proxy first in the pod.
+func statusOfPod(pod *corev1.Pod, agent string) Status {
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	for _, status := range statuses { // whatever other containers do, as a proxy that never exits
-		if ended := status.State.Terminated; status.Name == pod.Spec.Containers[0].Name && ended != nil && ended.ExitCode == 0 {
+		if ended := status.State.Terminated; status.Name == agent && ended != nil && ended.ExitCode == 0 {
 			return Status{Phase: v1alpha1.RunSucceeded, Reason: "Succeeded", Message: "pod " + pod.Name + " has finished", Output: ended.Message}
 		}
 	}
@@ -58,7 +59,7 @@ func statusOfPod(pod *corev1.Pod) Status {
 		switch ended, waiting := status.State.Terminated, status.State.Waiting; {
 		case ended != nil && ended.Reason == "OOMKilled":
 			return Status{Phase: v1alpha1.RunFailed, Reason: ended.Reason, Message: "container " + status.Name + " ran out of memory; raise its limit in the Agent's template"}
-		case ended != nil && ended.ExitCode != 0 && (pod.Status.Phase == corev1.PodFailed || status.Name == pod.Spec.Containers[0].Name):
+		case ended != nil && ended.ExitCode != 0 && (pod.Status.Phase == corev1.PodFailed || status.Name == agent):
 			return Status{Phase: v1alpha1.RunFailed, Reason: "PodFailed", Message: strings.TrimSuffix(
 				fmt.Sprintf("container %s of pod %s exited with %d: %s", status.Name, pod.Name, ended.ExitCode, lastLine(ended.Message)), ": ")}
 		case waiting != nil && waiting.Message != "":

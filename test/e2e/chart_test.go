@@ -4,6 +4,7 @@ import (
 	"context"
 	"os/exec"
 	"regexp"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -42,6 +43,11 @@ var _ = Describe("The chart", func() {
 	It("replaces all replicas at once when it cannot see which managers run", func() {
 		Expect(render("image=a").OK()).To(And(ContainSubstring("type: Recreate"), Not(ContainSubstring("rollingUpdate"))))
 		Expect(render("image=a,strategy=RollingUpdate").OK()).To(And(ContainSubstring("maxUnavailable: 0"), Not(ContainSubstring("type: Recreate"))))
+	})
+
+	It("moves the webhook's port for GKE, and keeps AKS from exempting namespaces", func() {
+		Expect(render("image=a,webhookPort=10250").OK()).To(And(ContainSubstring("containerPort: 10250"), ContainSubstring("--webhook-address=:10250")))
+		Expect(strings.Count(render("image=a,certManager=true").OK(), `admissions.enforcer/disabled: "true"`)).To(Equal(2))
 	})
 
 	It("hands the certificate to cert-manager when asked", func() {

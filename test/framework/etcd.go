@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -16,6 +17,8 @@ type etcdEntry struct {
 	Key      []byte `json:"key"`
 	Value    []byte `json:"value,omitempty"`
 	RangeEnd []byte `json:"range_end,omitempty"`
+	KeysOnly bool   `json:"keys_only,omitempty"`
+	Limit    int    `json:"limit,omitempty"`
 }
 
 func (c *Cluster) askEtcd(verb string, request etcdEntry) []etcdEntry {
@@ -32,9 +35,17 @@ func (c *Cluster) askEtcd(verb string, request etcdEntry) []etcdEntry {
 // Stored gives the objects whose key holds the world's name, exactly as etcd has them, by key.
 func (w *World) Stored() map[string]json.RawMessage {
 	stored := map[string]json.RawMessage{}
-	for _, entry := range w.askEtcd("range", etcdEntry{Key: []byte(storedPrefix), RangeEnd: []byte(storedPrefix + "~")}) {
-		if bytes.Contains(entry.Key, []byte(w.Namespace)) {
-			stored[string(entry.Key)] = entry.Value
+	// One answer holds 4 MiB, and other specs leave far more than that.
+	page := etcdEntry{Key: []byte(storedPrefix), RangeEnd: []byte(storedPrefix + "~"), KeysOnly: true, Limit: 5000}
+	for keys := w.askEtcd("range", page); len(keys) > 0; keys = w.askEtcd("range", page) {
+		for _, entry := range keys {
+			page.Key = slices.Concat(entry.Key, []byte{0})
+			if !bytes.Contains(entry.Key, []byte(w.Namespace)) {
+				continue
+			}
+			for _, found := range w.askEtcd("range", etcdEntry{Key: entry.Key}) {
+				stored[string(found.Key)] = found.Value
+			}
 		}
 	}
 	return stored

@@ -77,7 +77,7 @@ var _ = Describe("A webhook channel", func() {
 		Expect(chat.Event("request.voted").Get(".data.progress")).To(say("approved by bob; still needs 1"))
 		Expect(chat.Send(w.Manager, button("UB", approval, "Approve"))).To(say("409", "one person is one vote"))
 		Expect(chat.Send(w.Manager, button("UC", approval, "reject"))).To(say("200", "rejected by carol"))
-		Expect(run.Succeeds()).To(Equal([]string{"seen"}))
+		Expect(run.Succeeds()).To(Equal([]string{rejectedFor("seen")}))
 		Expect(w.Shop.Calls()).To(BeEmpty())
 	})
 

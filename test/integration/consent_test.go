@@ -56,8 +56,8 @@ var _ = Describe("No call runs without consent", func() {
 			Expect(run.Succeeds()).To(Equal([]string{told}))
 			Expect(w.Shop.Calls()).To(BeEmpty())
 		},
-		Entry("the person's reason first", `{tools: ["*"], rejectMessage: By rule.}`, "  Too much. ", "Too much."),
-		Entry("else the rule's message", `{tools: ["*"], rejectMessage: By rule.}`, " \n", "By rule."),
+		Entry("the person's reason first", `{tools: ["*"], rejectMessage: By rule.}`, "  Too much. ", rejectedFor("Too much.")),
+		Entry("else the rule's message", `{tools: ["*"], rejectMessage: By rule.}`, " \n", rejectedFor("By rule.")),
 		Entry("else a default", "", "", "This call was rejected, and was not run."),
 	)
 

@@ -1,10 +1,12 @@
 package integration
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -137,5 +139,52 @@ var _ = Describe("A request that names a run", func() {
 		}
 		id := w.API(w.StartPod(run.Pod())).Post("/asks", `{"name":"go","key":"1"}`).Get(".id")
 		Expect(run.Waits(1)[0].GetName()).To(Equal(id))
+	})
+})
+
+var _ = It("A suspended workload's approved call waits with nothing stored, and runs when the run goes on", func() {
+	w.AllowWorkloads()
+	w.Server()
+	w.Agent(Workload, `gateway: {hold: 1s, execute: OnApproval}`)
+	run := w.Run()
+	Expect(w.Gateway(w.StartPod(run.Pod())).Call("issue_refund", `{}`)).To(say("Pending"))
+	Expect(run.Patch(`{"suspend":true}`)).To(Succeed())
+	run.Reaches(v1alpha1.RunSuspended)
+	stored, approval := len(storedSegments()), onlyRequest[*v1alpha1.ToolApproval]()
+	Expect(w.Approve(w.Alice, approval)).To(Succeed())
+	Consistently(storedSegments, "1s").Should(HaveLen(stored))
+	Expect(run.Patch(`{"suspend":false}`)).To(Succeed())
+	Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionSucceeded))
+	Expect(w.Shop.Calls()).To(HaveLen(1))
+})
+
+var _ = Describe("A call that may have acted", func() {
+	It("is not said to have run nothing when its caller loses the Agent before the retry", func() {
+		w.Setup(`{tools: [issue_refund], retry: Idempotent}`, "")
+		w.Shop.DropReplies("issue_refund", 1)
+		w.Shop.On("issue_refund", func(context.Context, ToolCall) *mcp.CallToolResult {
+			defer GinkgoRecover()
+			w.Revoke(w.Alice)
+			return Text(refunded)
+		})
+		told := meanwhile(func(ctx context.Context) (string, error) { return w.Gateway(w.Alice).Try(ctx, "issue_refund", `{}`) })
+		approveAll(1)
+		Expect(told()).To(And(say("may have acted"), Not(say("ran nothing"))))
+	})
+
+	It("goes on in the runner, with no Agent named, once its server is back", func() {
+		w.Server(`rules: [{tools: [issue_refund], retry: Idempotent}]`)
+		w.Bind("holdpoint-tool-runner", w.Alice)
+		w.Shop.DropReplies("issue_refund", 1)
+		release := w.Manager.Proxy.HoldAfter(w.Stores("claim", `"message"`))
+		told := meanwhile(func(ctx context.Context) (string, error) { return refundInRunner(ctx, w.Alice, w.Manager) })
+		release.Await()
+		w.Shop.Down()
+		logReads := func() int { return len(w.Manager.Proxy.Seen(w.Namespace + "/runjournals/call-")) }
+		reads := logReads()
+		release.Release()
+		Eventually(logReads).Should(BeNumerically(">", reads), "it has found the server down, and has paused")
+		w.Shop.Up()
+		Expect(told()).To(say(refunded))
 	})
 })

@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -30,12 +31,15 @@ var _ = Describe("Nothing runs without consent", onEveryWay(func(in way) {
 		approval := call.held()
 		in.agent(holdNothing)
 		Expect(w.Reject(w.Alice, approval, "no")).To(Succeed())
-		Expect(call.told()).To(Equal("no"))
+		Expect(call.told()).To(Equal(in.word("no", rejectedFor)))
 	})
 
 	It("when the arguments are not one sound object, and nobody is asked", func() {
 		in.agent(holdNothing)
 		for _, args := range []string{`{"amount": 50`, `null`, `[]`, `refund it`, `{"amount": 1, "amount": 5000}`} {
+			if args == "null" && strings.Contains(in.name, "gateway") { // there it means no arguments
+				continue
+			}
 			if in.wraps && json.Valid([]byte(args)) && args[0] != '{' {
 				continue
 			}
@@ -68,7 +72,7 @@ var _ = Describe("Nothing runs without consent", onEveryWay(func(in way) {
 		}
 		in.agent(holdNothing)
 		w.Policy("refunds", `{tools: ["*.issue_refund"], approval: Requester}`)
-		Expect(in.call(Call("delete_order", `{}`)).told()).To(Equal("Orders are kept."))
+		Expect(in.call(Call("delete_order", `{}`)).told()).To(Equal(in.word("Orders are kept.", deniedFor)))
 		in.call(fiveHundred).held()
 	})
 

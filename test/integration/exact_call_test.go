@@ -159,7 +159,7 @@ var _ = Describe("What was shown is what runs, once", func() {
 		Expect(w.Approve(w.Alice, approvals[0])).To(Succeed())
 		later := run.Approval()
 		Expect(w.Reject(w.Alice, later, "not again")).To(Succeed())
-		Expect(run.Succeeds()).To(Equal([]string{"issue_refund done", "no 2", "no 3", "no 4", "not again"}))
+		Expect(run.Succeeds()).To(Equal([]string{"issue_refund done", rejectedFor("no 2"), rejectedFor("no 3"), rejectedFor("no 4"), rejectedFor("not again")}))
 		Expect(w.Shop.Calls()).To(HaveExactElements(HaveField("Args", `{"amount":1}`)))
 	})
 
@@ -169,7 +169,7 @@ var _ = Describe("What was shown is what runs, once", func() {
 		approvals := run.Approvals(2)
 		Expect(w.Reject(w.Alice, approvals[0], "once is enough")).To(Succeed())
 		Expect(w.Approve(w.Alice, approvals[1])).To(Succeed())
-		Expect(run.Succeeds()).To(Equal([]string{"once is enough", "issue_refund done"}))
+		Expect(run.Succeeds()).To(Equal([]string{rejectedFor("once is enough"), "issue_refund done"}))
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
 
@@ -177,7 +177,7 @@ var _ = Describe("What was shown is what runs, once", func() {
 		w.Setup("", "")
 		run := w.Run(Turn(refund(`{"amount":500,"order":1}`)), Turn(refund(`{"order": 1, "amount": 500}`)))
 		Expect(w.Reject(w.Alice, run.Approval(), "too much")).To(Succeed())
-		Expect(run.Succeeds()).To(Equal([]string{"too much", "too much"}))
+		Expect(run.Succeeds()).To(Equal([]string{rejectedFor("too much"), rejectedFor("too much")}))
 		Expect(w.Requests()).To(HaveLen(1))
 		Expect(w.Shop.Calls()).To(BeEmpty())
 	})

@@ -259,7 +259,7 @@ var _ = Describe("The gateway, for a held call,", func() {
 
 	It("does not run when it times out, is deleted, or its caller loses the agent", func() {
 		w.Agent(`{gateway: {hold: 1m}, rules: [{tools: [shop.delete_order], expiresAfter: 1s}, {tools: ["*"], approval: Always, approvers: {users: [bob]}}]}`)
-		Expect(alice.Call("delete_order", `{}`)).To(say("error: Nobody responded"))
+		Expect(alice.Call("delete_order", `{}`)).To(say("error: This call was not run", "Nobody responded"))
 		result := waiting(alice)
 		Expect(w.Owner.Delete(w.Ctx, pendingRequest[*v1alpha1.ToolApproval]())).To(Succeed())
 		Expect(result()).To(say("its request was deleted"))

@@ -69,7 +69,7 @@ var _ = Describe("The gateway, for calls that need nobody,", func() {
 			Expect(alice.Call("issue_refund", `{}`)).To(HavePrefix("error: Pending"))
 			Expect(onlyRequest[*v1alpha1.ToolApproval]().Spec.Details).To(say("may already have acted"))
 			Expect(w.Reject(w.Alice, onlyRequest[*v1alpha1.ToolApproval](), "It has.")).To(Succeed())
-			Expect(alice.Call("issue_refund", `{}`)).To(Equal("error: It has."))
+			Expect(alice.Call("issue_refund", `{}`)).To(Equal("error: " + rejectedFor("It has.")))
 			Expect(alice.Call("issue_refund", `{}`)).To(HavePrefix("error: Pending"))
 			Expect(w.Shop.Calls()).To(HaveLen(1))
 		})
@@ -146,12 +146,12 @@ var _ = Describe("The gateway, for calls that need nobody,", func() {
 		Expect(alice.Call("get_order", `{}`)).To(Equal("you sent [redacted]"))
 	})
 
-	It("refuses bad arguments, a denied tool and too large a result as tool errors", func() {
+	It("refuses bad arguments, and a denied tool as tool errors, and cuts too large a result", func() {
 		w.Setup(`{tools: [delete_order], approval: Deny, rejectMessage: Never.}`, "")
-		for _, args := range []string{`{"amount":1,"amount":5000}`, `[]`, `null`, `"{}"`} {
+		for _, args := range []string{`{"amount":1,"amount":5000}`, `[]`, `"{}"`} {
 			Expect(alice.Call("issue_refund", args)).To(HavePrefix("error: This call was not run"), args)
 		}
-		Expect(alice.Call("delete_order", `{}`)).To(Equal("error: Never."))
+		Expect(alice.Call("delete_order", `{}`)).To(Equal("error: " + deniedFor("Never.")))
 		Expect(w.Shop.Calls()).To(BeEmpty())
 		Expect(w.Requests()).To(BeEmpty())
 		w.Shop.On("get_order", Answers(strings.Repeat("x", v1alpha1.MaxResultBytes-100)))

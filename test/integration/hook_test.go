@@ -99,7 +99,7 @@ var _ = Describe("A hook", func() {
 		Expect(approvals[0].Spec.Reason).To(Equal("A VIP's order."))
 		Expect(w.Approve(w.Alice, approvals[0])).To(Succeed())
 		Expect(w.Reject(w.Alice, approvals[1], "")).To(Succeed())
-		Expect(run.Succeeds()).To(Equal([]string{"get_order done", "Leave it."}))
+		Expect(run.Succeeds()).To(Equal([]string{"get_order done", rejectedFor("Leave it.")}))
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
 

@@ -71,6 +71,7 @@ var _ = Describe("At a limit it works, and just past it is refused:", func() {
 	})
 
 	It("a result, and the journal", func() {
+		w.Agent(`maxResultBytes: 4194304`)
 		w.Shop.On("get_order", Answers(strings.Repeat("x", v1alpha1.MaxResultBytes+1)))
 		Expect(w.Run(Turn(read(`{}`))).Succeeds()).To(HaveExactElements(say("4 MiB")))
 		w.Shop.On("get_order", Answers(strings.Repeat("x", v1alpha1.MaxResultBytes-1024)))

@@ -244,6 +244,40 @@ var _ = Describe("A call to a server that keeps state in its sessions", func() {
 		Expect(db.drops()).To(BeEmpty())
 	})
 
+	It("is refused again for a pod that starts again, or a retry under its key", func() {
+		w.AllowWorkloads()
+		w.Server(`rules: [{tools: [use, drop_table], approval: None}]`)
+		w.Agent(Workload)
+		run := w.Run()
+		for i := range 2 {
+			pod := w.Gateway(w.StartPod(run.Pod()))
+			Expect(pod.Call("use", `{"name":"one"}`)).To(Equal("in one"))
+			if i == 0 {
+				w.Shop.ForgetSessions()
+			}
+			Expect(pod.Call("drop_table", `{}`)).To(say(forgot))
+		}
+		alice := w.Gateway(w.Alice)
+		Expect(alice.Call("use", `{"name":"one"}`)).To(Equal("in one"))
+		w.Shop.ForgetSessions()
+		Expect(alice.Call("use", `{"name":"two"}`)).To(say(forgot))
+		Expect(alice.Call("use", `{"name":"two"}`)).To(Equal("in two"))
+		w.Shop.ForgetSessions()
+		for range 2 {
+			Expect(alice.Send(w.Ctx, KeyedCallMessage("drop_table", `{}`, "key"))).To(HaveField("Raw", say(forgot)))
+		}
+		Expect(db.drops()).To(BeEmpty())
+	})
+
+	It("has its session closed when its ToolServer gets other credentials", func() {
+		w.Agent()
+		alice := w.Gateway(w.Alice)
+		Expect(alice.Call("use", `{"name":"one"}`)).To(Equal("in one"))
+		w.Server(databaseRules, `headers: [{name: X-Team, value: two}]`)
+		Expect(alice.Call("current", `{}`)).To(say(forgot))
+		Expect(db.closedSessions()).To(Equal([]string{"one"}))
+	})
+
 	It("is refused by a server that answers 400 to a session that it does not know, as the TypeScript SDK's examples do", func() {
 		w.Agent()
 		alice := w.Gateway(w.Alice)
@@ -299,7 +333,7 @@ var _ = Describe("A call to a server that keeps state in its sessions", func() {
 		Eventually(storedSegments).ShouldNot(ContainElement(HaveField("Labels", HaveKeyWithValue(v1alpha1.LabelStreamKind, "mcp-session"))))
 	})
 
-	It("has its session closed when it is idle with no request open, and a chat that goes on hears of that", func() {
+	It("has its session closed when it is idle with no request open, and a caller who goes on hears of that", func() {
 		w.Agent(`gateway: {hold: 1s}`)
 		alice, bob, inChat := w.Gateway(w.Alice), w.Gateway(w.Bob), v1alpha1.AgentRunSpec{SessionRef: openChat(w.Carol)}
 		Expect(alice.Call("use", `{"name":"waiting"}`)).To(Equal("in waiting"))
@@ -311,7 +345,7 @@ var _ = Describe("A call to a server that keeps state in its sessions", func() {
 
 		approveAll(1)
 		Eventually(alice.Call).WithArguments("drop_table", `{}`).Should(Equal("in waiting"))
-		Eventually(bob.Call).WithArguments("current", `{}`).Should(Equal("in default"))
+		Expect([]string{bob.Call("current", `{}`), bob.Call("current", `{}`)}).To(HaveExactElements(say(forgot), "in default"))
 		Expect(w.RunAs(w.Carol, inChat, Turn(current), Turn(current)).Succeeds()).To(HaveExactElements(say(forgot), "in default"))
 	})
 })

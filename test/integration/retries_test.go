@@ -216,7 +216,7 @@ var _ = Describe("A gateway call that ended after its caller had moved on", func
 		answer, err := alice.Send(w.Ctx, CallMessage("issue_refund", `{}`))
 		Expect(answer.Get("result.isError").Bool(), err).To(BeTrue())
 		Expect(answer.Get("result.content.#.text").Array()).To(HaveExactElements(
-			HaveField("Str", And(MatchRegexp("ended as "+outcome+` at \d{4}-`), say("starts a new call"))), HaveField("Str", result)))
+			HaveField("Str", And(MatchRegexp("ended as "+outcome+` at \d{4}-`), say("starts a new call"))), HaveField("Str", HaveSuffix(result))))
 		Expect(alice.Call("issue_refund", `{}`)).To(HavePrefix("error: Pending"))
 		Expect(w.Requests()).To(HaveLen(2))
 		Expect(w.Shop.Calls()).To(HaveLen(calls))

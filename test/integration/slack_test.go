@@ -108,7 +108,7 @@ var _ = Describe("A Slack channel", func() {
 				}).WithPolling(time.Second).Should(BeNumerically(">", before))
 				send(slack.Submit("UA", slack.Now().Forms[0], "No receipt."))
 				thaw()
-				Expect(run.Succeeds()).To(Equal([]string{"No receipt."}))
+				Expect(run.Succeeds()).To(Equal([]string{rejectedFor("No receipt.")}))
 				Eventually(shown).Should(say("rejected by alice: No receipt."))
 				Expect(slack.Now().Refused).To(BeEmpty())
 			})
@@ -163,6 +163,34 @@ var _ = Describe("A Slack channel", func() {
 		send(slack.Click("UD", first, "Approve"))
 		Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionSucceeded))
 		Expect(w.Now(approval).Decisions).To(ConsistOf(HaveField("Identity", v1alpha1.Identity{Username: "oidc:dana@example.com", Groups: []string{"oncall"}})))
+	})
+
+	It("looks up only the groups that a request names, however many are mapped", func() {
+		groups := "{id: S0, group: oncall}"
+		for i := 1; i < 16; i++ {
+			groups += fmt.Sprintf(", {id: S%d, group: team-%d}", i, i)
+		}
+		slack.Change(func(s *slackfake.State) { s.Groups["S0"] = []string{"UB"} })
+		connect(`identities: {users: [{id: UB, username: bob}], slackGroups: [` + groups + `]}`)
+		w.Policy("oncall", `{tools: ["*"], approval: Always, approvers: {groups: [oncall]}}`)
+		approval := w.Run(bigRefund()).Approval()
+		send(slack.Click("UB", message(0)(), "Approve"))
+		Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionSucceeded))
+		Expect(slack.Now()).To(And(HaveField("Limited", 0), HaveField("Refused", BeEmpty())))
+	})
+
+	It("takes a click that Slack gives to another channel of the same app, under its own identities", func() {
+		way = bySocket
+		connect(people)
+		w.Channel("-other", fmt.Sprintf(`slack: {apiURL: "%s/api", botTokenSecretRef: {name: $SECRET, key: bot}, %s}`, url, way),
+			`identities: {users: [{id: UZ, username: alice}]}`)
+		Eventually(slack.Sockets).Should(Equal(2)) // the stand-in gives each click to the newest
+		approval := w.Run(bigRefund()).Approval()
+		send(slack.Click("UZ", message(0)(), "Approve"))
+		toldInPrivate("UZ", "does not know who you are")
+		send(slack.Click("UA", message(0)(), "Approve"))
+		Expect(w.Outcome(approval).State).To(Equal(v1alpha1.ExecutionSucceeded))
+		Expect(w.Now(approval).Decisions).To(ConsistOf(HaveField("Via", "ApprovalChannel/"+w.Namespace)))
 	})
 
 	It("takes the buttons off however a request ends, in its thread and where it has escalated", func() {

@@ -163,7 +163,7 @@ var _ = Describe("A run over HTTP", func() {
 			 "metadata":{"approval":{"status":"approved"}}},
 			{"role":"user","content":[{"type":"text","text":%q}]}]}`, w.Model.Script(bigRefund())))
 		stream.Until("tool_approval_request")
-		Expect(w.Model.Requests("task 0")[0].Earlier).To(HaveExactElements("user: refund", "call: issue_refund", HavePrefix("result: ")))
+		Expect(w.Model.Requests("task 0")[0].Earlier).To(HaveExactElements("user: refund", "call: issue_refund", HavePrefix("result: "), "assistant: (The run ended here.)"))
 		Expect(w.Shop.Calls()).To(BeEmpty())
 	})
 
@@ -196,7 +196,7 @@ var _ = Describe("A run over HTTP", func() {
 			Expect(alice.Get("/approvals/" + held.Get(".approval.id")).Get(".status")).To(Equal("pending"))
 			alice.Post("/runs/"+held.Get(".approval.runId")+"/stop", "")
 			yes.Until("final")
-			Expect(w.Model.Requests("yes, approved")[0].Earlier).To(HaveExactElements("user: task 0", "call: issue_refund", HavePrefix("result: ")))
+			Expect(w.Model.Requests("yes, approved")[0].Earlier).To(HaveExactElements("user: task 0", "call: issue_refund", HavePrefix("result: "), "assistant: (The run ended here.)"))
 			Expect(w.Shop.Calls()).To(BeEmpty())
 		})
 

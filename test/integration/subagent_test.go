@@ -160,7 +160,7 @@ var _ = Describe("A sub-agent", func() {
 		run := w.Run(delegate(Turn(Call("delete_order", `{}`), refund(`{}`))))
 		Expect(w.Approve(w.Alice, run.Approval())).To(refuse("waits for 1 of group finance"))
 		Expect(w.Approve(w.Bob, run.Approval())).To(Succeed())
-		Expect(childOf(run).Succeeds()).To(Equal([]string{"Never.", "issue_refund done"}))
+		Expect(childOf(run).Succeeds()).To(Equal([]string{deniedFor("Never."), "issue_refund done"}))
 	})
 
 	It("can be held before it starts", func() {

@@ -48,3 +48,10 @@ func everyTransport(specs func(transport string)) {
 	Context("over stateless MCP", func() { specs(Stateless) })
 	Context("over plain HTTP", func() { specs(PlainHTTP) })
 }
+
+// rejectedFor and deniedFor are what a model is told.
+func rejectedFor(reason string) string {
+	return "This call was not run: a person rejected it.\n" + reason
+}
+
+func deniedFor(reason string) string { return "This call was not run: policy denies it.\n" + reason }

@@ -61,7 +61,7 @@ var _ = Describe("Trouble shows on the run, and clears when its cause goes", fun
 		},
 		Entry("overloaded", modelAnswers(503, "text/html", "<h1>busy</h1>"), "ModelUnavailable", "503"),
 		Entry("rate-limited", modelAnswers(429, "application/json", `{"error":{"message":"slow down"}}`), "ModelRateLimited", "slow down"),
-		Entry("refusing", modelAnswers(404, "application/json", `{"error":{"message":"no such model"}}`), "ModelRefusedRequest", "no such model"),
+		Entry("not there", modelAnswers(404, "application/json", `{"error":{"message":"no such model"}}`), "ModelNotFound", "no such model"),
 		Entry("a web page", modelAnswers(200, "text/html", "<html>"), "ModelReplyInvalid", "not a reply"),
 		Entry("broken JSON", modelAnswers(200, "application/json", `{"choices":[{"mess`), "ModelReplyInvalid", "not a reply"),
 		Entry("no choices", modelAnswers(200, "application/json", `{"choices":[]}`), "ModelReplyInvalid", "no message"),
@@ -255,8 +255,9 @@ var _ = Describe("Limits", func() {
 	BeforeEach(func() { w.Setup("", "") })
 
 	everyTransport(func(transport string) {
-		It("stores a result of 4 MiB whole, across a restart, and drops a larger one", func() {
+		It("stores a result of 4 MiB whole, across a restart, and cuts a larger one", func() {
 			w.Server(transport)
+			w.Agent(`maxResultBytes: 4194304`)
 			largest := noise(4 << 20)
 			w.Shop.On("get_order", func(_ context.Context, call ToolCall) *mcp.CallToolResult {
 				return Text(largest + strings.Repeat("x", len(call.Args)-len("{}")))

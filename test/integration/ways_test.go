@@ -215,3 +215,11 @@ func throughHook(ctx context.Context, caller *User, call scripted.Call) (string,
 	}
 	return callShop(ctx, call)
 }
+
+// word returns a reason as this way's caller gets it. A caller who runs its own tool is told the outcome apart from the reason.
+func (in way) word(reason string, forModel func(string) string) string {
+	if in.local {
+		return reason
+	}
+	return forModel(reason)
+}

@@ -26,6 +26,9 @@ func checkBlocks(blocks gjson.Result, most int) (err error) {
 			err = errors.Join(err, checkText(block, "text.text", 150))
 		case "section":
 			err = errors.Join(err, checkText(block, "text.text", 3000))
+			if !block.Get("expand").Bool() { // Slack takes it, and the reader may never see its end
+				err = errors.Join(err, errors.New("a section without expand may be folded"))
+			}
 		case "context":
 			err = errors.Join(err, checkText(block, "elements.0.text", 3000))
 		case "input":

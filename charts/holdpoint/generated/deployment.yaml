@@ -3,6 +3,9 @@ kind: Deployment
 metadata:
   name: holdpoint-manager
   namespace: holdpoint-system
+  annotations:
+    # Managers with different values do not see each other's claims, and must never run together.
+    holdpoint.dev/claim-protocol: "2"
 spec:
   replicas: 2
   selector:
@@ -15,7 +18,7 @@ spec:
     spec:
       serviceAccountName: holdpoint-manager
       enableServiceLinks: false
-      # Five seconds to leave the Services, five to hand over, and 70 for calls in flight.
+      # Five seconds to leave the Services, five to give up the lease, and 70 for calls in flight.
       terminationGracePeriodSeconds: 85
       securityContext:
         runAsNonRoot: true

@@ -326,6 +326,11 @@ spec:
                 maxItems: 128
                 type: array
                 x-kubernetes-list-type: atomic
+              cachedTokens:
+                description: cachedTokens is how many of those tokens were input that
+                  the provider read from its cache.
+                format: int64
+                type: integer
               conditions:
                 description: |-
                   conditions hold Finished, whose reason and message always say what the run
@@ -437,6 +442,11 @@ spec:
                 - Succeeded
                 - Failed
                 - Cancelled
+                type: string
+              retryingSince:
+                description: retryingSince is when the run began to retry its present
+                  error. After the Agent's retryFor, the run fails.
+                format: date-time
                 type: string
               segments:
                 description: |-

@@ -212,6 +212,15 @@ spec:
                 maxItems: 1024
                 type: array
                 x-kubernetes-list-type: atomic
+              redactedReason:
+                description: redactedReason does the same for the reason.
+                maxLength: 2048
+                type: string
+              redactedTitle:
+                description: redactedTitle stands in for the title in logs, Events
+                  and chats, if a rule computed the title from a redacted argument.
+                maxLength: 256
+                type: string
               rejectLabel:
                 description: rejectLabel is the word for no, such as Hold back.
                 maxLength: 64
@@ -537,6 +546,12 @@ spec:
                 items:
                   description: Vote is a decision on record.
                   properties:
+                    admittedUnder:
+                      description: admittedUnder is the UID of the webhook configuration
+                        that admitted the vote. A vote from under another does not
+                        count.
+                      maxLength: 128
+                      type: string
                     decidedAt:
                       description: decidedAt is when the decision was admitted.
                       format: date-time

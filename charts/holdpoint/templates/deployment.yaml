@@ -16,6 +16,14 @@
 {{- end }}
 {{- $args = append $args (print "--external-url=https://" .) }}
 {{- end }}
+{{- with .Values.webhookPort }}
+{{- $args = append $args (print "--webhook-address=:" (int .)) }}
+{{- range $manager.ports }}
+{{- if eq .name "webhook" }}
+{{- $_ := set . "containerPort" (int $.Values.webhookPort) }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- $_ := mergeOverwrite $pod (deepCopy (.Values.pod | default dict)) }}
 {{- $_ := set $manager "volumeMounts" $mounts }}
 {{- if .Values.certManager }}

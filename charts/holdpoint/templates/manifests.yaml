@@ -14,8 +14,10 @@
 {{- end }}
 {{- range .Files.Get "generated/manifests.yaml" | splitList "---\n" | compact }}
 {{- $webhooks := fromYaml . }}
+{{- /* Without this, AKS exempts some namespaces from the webhooks. */}}
+{{- $_ := set $webhooks.metadata "annotations" (dict "admissions.enforcer/disabled" "true") }}
 {{- if $.Values.certManager }}
-{{- $_ := set $webhooks.metadata "annotations" (dict "cert-manager.io/inject-ca-from" "holdpoint-system/holdpoint-webhook") }}
+{{- $_ := set $webhooks.metadata.annotations "cert-manager.io/inject-ca-from" "holdpoint-system/holdpoint-webhook" }}
 {{- end }}
 ---
 {{ toYaml $webhooks }}

@@ -266,6 +266,14 @@ spec:
                   it started with.
                 maxLength: 262144
                 type: string
+              maxResultBytes:
+                description: |-
+                  maxResultBytes is the most that the model sees of one tool result; 102400
+                  when absent. The cut is marked, and the journal keeps the whole result.
+                format: int32
+                maximum: 4194304
+                minimum: 256
+                type: integer
               maxTurns:
                 description: |-
                   maxTurns is how many replies the model may give in one run; 20 when
@@ -279,10 +287,10 @@ spec:
                   a workload, the Agent only guards outside agents.
                 properties:
                   api:
-                    default: OpenAIChat
                     description: |-
                       api is the wire format: OpenAIChat (Chat Completions, which Ollama, vLLM and
                       LiteLLM also speak), OpenAIResponses or Anthropic (Messages).
+                      When absent, it is OpenAIResponses for OpenAI's own endpoint, and otherwise OpenAIChat.
                     enum:
                     - OpenAIChat
                     - OpenAIResponses
@@ -373,7 +381,7 @@ spec:
                   parameters:
                     description: |-
                       parameters are added to each request in the provider's own spelling, such
-                      as max_tokens, temperature, thinking or reasoning. They cannot replace the
+                      as max_tokens, thinking or reasoning. They cannot replace the
                       conversation or the tools.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -434,6 +442,12 @@ spec:
                 maxItems: 16
                 type: array
                 x-kubernetes-list-type: atomic
+              retryFor:
+                description: |-
+                  retryFor is how long a run retries an error, such as a model that is down, before it
+                  fails as GaveUp, from 1s to 720h; 1h when absent. Time spent waiting for a person does not count.
+                maxLength: 32
+                type: string
               rules:
                 description: |-
                   rules guard the agent's calls. Each field comes from the first matching

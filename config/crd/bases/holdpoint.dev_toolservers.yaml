@@ -460,6 +460,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              instructions:
+                description: instructions are what an MCP server says of how to use
+                  its tools. The gateway passes them on.
+                maxLength: 16384
+                type: string
               observedGeneration:
                 description: observedGeneration is the generation that this status
                   describes.
@@ -508,6 +513,11 @@ spec:
                     description:
                       description: description is what the model is told of the tool.
                       type: string
+                    destructiveHint:
+                      description: |-
+                        destructiveHint is the server's own warning. With it, only a rule that names
+                        the tool exactly can make the tool a read, or have it sent again.
+                      type: boolean
                     effect:
                       description: effect is Read or Write.
                       enum:

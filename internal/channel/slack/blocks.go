@@ -43,13 +43,14 @@ func fit(text string, limit int) string {
 	}
 }
 
+// section is expanded, or Slack could fold arguments behind "see more" while Approve shows.
 func section(text string) slack.Block {
-	return slack.NewSectionBlock(plain(text, longestSection), nil, nil)
+	return slack.NewSectionBlock(plain(text, longestSection), nil, nil, slack.SectionBlockOptionExpand(true))
 }
 
 // markup is for our own words only.
 func markup(text string) slack.Block {
-	return slack.NewSectionBlock(slack.NewTextBlockObject(slack.MarkdownType, text, false, true), nil, nil)
+	return slack.NewSectionBlock(slack.NewTextBlockObject(slack.MarkdownType, text, false, true), nil, nil, slack.SectionBlockOptionExpand(true))
 }
 
 // fallback is what a notification shows.

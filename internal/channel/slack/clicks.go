@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -83,7 +84,7 @@ func submitted(target channel.Target, state *slack.ViewState) (reply channel.Rep
 
 // openForm reads only from the cache, since a click's trigger lasts three seconds.
 func (c *chat) openForm(ctx context.Context, trigger string, at origin) error {
-	request, err := c.FindRequest(ctx, c.Client, at.Target)
+	request, err := c.ownerOf(ctx, at.Target).FindRequest(ctx, c.Client, at.Target)
 	if err != nil {
 		return err
 	}
@@ -96,20 +97,56 @@ func (c *chat) openForm(ctx context.Context, trigger string, at origin) error {
 	return a.explain("views.open", err)
 }
 
+// ownerOf returns the chat that is to take a click. Slack sends an app's clicks to any one of its
+// sockets, or to its one request URL, so a click may be for another channel that has the same app.
+func (c *chat) ownerOf(ctx context.Context, target channel.Target) *chat {
+	other, isSlack := c.ChatOf(ctx, target).(*chat)
+	if !isSlack || other == c || other.spec.APIURL != c.spec.APIURL {
+		return c
+	}
+	// Whoever has a channel's bot token can post in its name anyway.
+	ours, err := c.Secret(ctx, c.spec.BotTokenSecretRef)
+	theirs, theirErr := other.Secret(ctx, other.spec.BotTokenSecretRef)
+	if err != nil || theirErr != nil || ours != theirs {
+		return c
+	}
+	return other
+}
+
 func (c *chat) decisionWork(event *slack.InteractionCallback, reply channel.Reply) func(context.Context) error {
 	return func(ctx context.Context) error {
-		return c.Once(ctx, cmp.Or(event.TriggerID, event.View.ID), func() error {
-			a, err := c.api(ctx)
-			if err != nil {
-				return err
-			}
-			sender, lookupErr := c.sender(ctx, a, event.User.ID)
-			if _, err = c.Submit(ctx, sender, reply); err != nil && lookupErr != nil {
-				return fmt.Errorf("%s; but %s, so click again later", access.Classify(err).Message, lookupErr.Error())
-			}
-			return err
-		})
+		owner := c.ownerOf(ctx, reply.Target)
+		return owner.Once(ctx, cmp.Or(event.TriggerID, event.View.ID), func() error { return owner.submit(ctx, event, reply) })
 	}
+}
+
+// submit first looks up only the groups that the request names, since Slack allows about 20 lookups a minute.
+// If the person is refused, one of the other groups may still give them the right to approve.
+func (c *chat) submit(ctx context.Context, event *slack.InteractionCallback, reply channel.Reply) error {
+	request, err := c.FindRequest(ctx, c.APIReader, reply.Target)
+	if err != nil {
+		return err
+	}
+	a, err := c.api(ctx)
+	if err != nil {
+		return err
+	}
+	sender, err := c.sender(ctx, a, event.User.ID)
+	if err != nil {
+		return fmt.Errorf("%s, so click again later", err.Error())
+	}
+	named, others := c.groupsFor(request)
+	team := cmp.Or(event.Team.ID, event.User.TeamID)
+	lookupErr := c.addGroups(ctx, a, team, &sender, named)
+	_, err = c.Submit(ctx, sender, reply)
+	if err != nil && access.Classify(err).Status == http.StatusForbidden && len(others) > 0 {
+		lookupErr = errors.Join(lookupErr, c.addGroups(ctx, a, team, &sender, others))
+		_, err = c.Submit(ctx, sender, reply)
+	}
+	if err != nil && lookupErr != nil {
+		return fmt.Errorf("%s; but %s, so click again later", access.Classify(err).Message, lookupErr.Error())
+	}
+	return err
 }
 
 // finishClick does a click's work after its acknowledgement, and tells the person in private if that fails.

@@ -98,7 +98,7 @@ func (c *chat) listen(ctx context.Context) error {
 	tlsConfig := transport.Clone().TLSClientConfig
 	tlsConfig.NextProtos = nil // a WebSocket starts in HTTP/1.1
 	socket := socketmode.New(a.Client, socketmode.OptionDialer(&websocket.Dialer{
-		NetDialContext: transport.DialContext, TLSClientConfig: tlsConfig, HandshakeTimeout: 15 * time.Second,
+		Proxy: transport.Proxy, NetDialContext: transport.DialContext, TLSClientConfig: tlsConfig, HandshakeTimeout: 15 * time.Second,
 	}))
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -16,30 +16,49 @@ import (
 	"github.com/holdpoint/holdpoint/internal/decision"
 )
 
-// sender asks Slack who someone is now, so that a change of who is on call counts at once.
-// A group that cannot be looked up counts as one that they are not in, and lookupErr says so.
-func (c *chat) sender(ctx context.Context, a api, id string) (sender channel.Sender, lookupErr error) {
+// sender asks Slack who someone is now. It leaves their groups to addGroups.
+func (c *chat) sender(ctx context.Context, a api, id string) (sender channel.Sender, err error) {
 	identities := c.Channel.Spec.Identities
-	sender = channel.Sender{ID: id, SlackGroups: make([]string, len(identities.SlackGroups))}
+	sender = channel.Sender{ID: id}
 	if identities.ByEmail != nil && !slices.ContainsFunc(identities.Users, func(user v1alpha1.MappedUser) bool { return user.ID == id }) {
-		if sender.Email, lookupErr = c.emailOf(ctx, a, id); lookupErr != nil {
-			return channel.Sender{}, lookupErr // or byID could give them a second name, and a second vote
+		sender.Email, err = c.emailOf(ctx, a, id) // after an error, byID could give them a second name, and a second vote
+	}
+	return sender, err
+}
+
+// groupsFor returns the ids of the mapped Slack groups that a request's requirements name, and those of the rest.
+func (c *chat) groupsFor(request v1alpha1.Request) (named, others []string) {
+	for _, group := range c.Channel.Spec.Identities.SlackGroups {
+		if slices.ContainsFunc(request.RequestSpec().Requirements, func(needed v1alpha1.Requirement) bool { return slices.Contains(needed.Groups, group.Group) }) {
+			named = append(named, group.ID)
+		} else {
+			others = append(others, group.ID)
 		}
 	}
-	if _, mapped := channel.Identify(identities, sender); !mapped {
-		return sender, nil
+	return named, others
+}
+
+// addGroups asks Slack at each click, so that a change of who is on call counts at once.
+// A group that cannot be looked up counts as a group that the sender is not in.
+func (c *chat) addGroups(ctx context.Context, a api, team string, sender *channel.Sender, groups []string) error {
+	if _, mapped := channel.Identify(c.Channel.Spec.Identities, *sender); !mapped {
+		return nil
 	}
 	var lookups errgroup.Group
-	for i, group := range identities.SlackGroups {
+	found := make([]string, len(groups))
+	for i, group := range groups {
 		lookups.Go(func() error {
-			members, err := a.GetUserGroupMembersContext(ctx, group.ID)
-			if slices.Contains(members, id) {
-				sender.SlackGroups[i] = group.ID
+			// An organisation's token needs the team, and a workspace's ignores it.
+			members, err := a.GetUserGroupMembersContext(ctx, group, slack.GetUserGroupMembersOptionTeamID(team))
+			if slices.Contains(members, sender.ID) {
+				found[i] = group
 			}
 			return a.explain("usergroups.users.list", err)
 		})
 	}
-	return sender, lookups.Wait()
+	err := lookups.Wait()
+	sender.SlackGroups = append(sender.SlackGroups, found...)
+	return err
 }
 
 // emailOf believes only our own workspace. Another, in a shared channel, can give its people any address.

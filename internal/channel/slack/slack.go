@@ -49,7 +49,7 @@ func (c *chat) api(ctx context.Context, options ...slack.Option) (api, error) {
 	if err != nil {
 		return api{}, err
 	}
-	endpoint, err := c.Endpoint(ctx, c.spec.Connection)
+	endpoint, err := c.Endpoint(ctx, c.spec.APIURL, c.spec.Connection)
 	if err != nil {
 		return api{}, err
 	}

@@ -136,7 +136,7 @@ func (c *chat) sendEvent(ctx context.Context, kind string, notice channel.Notice
 }
 
 func (c *chat) post(ctx context.Context, header http.Header, body string) error {
-	endpoint, err := c.Endpoint(ctx, c.spec.Connection)
+	endpoint, err := c.Endpoint(ctx, c.spec.URL, c.spec.Connection)
 	if err != nil {
 		return err
 	}

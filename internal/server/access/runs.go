@@ -106,8 +106,8 @@ func (b *Backend) transcript(ctx context.Context, run *v1alpha1.AgentRun) (trans
 
 // History returns the conversation before a run's prompt.
 func (p *Person) History(ctx context.Context, run *v1alpha1.AgentRun) ([]v1alpha1.Message, error) {
-	history, err := actions.ReadHistory(ctx, p.backend.cached, p.backend.store, run)
-	return history.Messages, err
+	history, err := actions.ReadHistory(ctx, p.backend.cached, p.backend.store, run, 0)
+	return transcript.Portable(history.Messages), err
 }
 
 // Drafts returns a function for the text that a run's model is writing.

@@ -73,7 +73,7 @@ func readRun(agent *v1alpha1.Agent, body object) (v1alpha1.AgentRunSpec, error) 
 		return spec, body.Err()
 	}
 	last := len(c.history) - 1
-	spec.Input, spec.History = c.history[last].User, transcript.Tidy(c.history[:last])
+	spec.Input, spec.History = c.history[last].User, transcript.Portable(transcript.Tidy(transcript.AsHistory(c.history[:last])))
 
 	if body.has("sessionId") {
 		spec.SessionRef = &v1alpha1.SessionRef{LocalRef: v1alpha1.LocalRef{Name: body.word("sessionId")}}

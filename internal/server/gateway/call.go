@@ -63,9 +63,17 @@ func (h *handler) call(c *call) {
 	case !keyIsValid:
 		c.fail(http.StatusOK, jsonrpc.CodeInvalidParams, fmt.Sprintf(`_meta["holdpoint.dev/idempotencyKey"] must be a string of 1 to %d bytes, such as a UUID`, longestKey))
 	default:
-		answer, err := c.await(ctx, h.running, access.GatewayRequest{Tool: entries[i].Tool, Args: string(c.Params.Arguments), Key: key, RequestID: c.requestID})
+		answer, err := c.await(ctx, h.running, access.GatewayRequest{Tool: entries[i].Tool, Args: c.args(), Key: key, RequestID: c.requestID})
 		c.answer(http.StatusOK, fitTo(entries[i], resultOf(answer, err)))
 	}
+}
+
+// args reads null, which Go's clients send for a tool with no arguments, as none.
+func (c *call) args() string {
+	if c.Params.Arguments.Kind() == 'n' {
+		return ""
+	}
+	return string(c.Params.Arguments)
 }
 
 // key returns the client's own idempotency key, or "" if it sent no key.
@@ -136,15 +144,17 @@ func resultOf(answer access.Answer, err error) *transcript.MCPResult {
 	result := answer.MCP
 	if result == nil || (result.Error != nil && answer.StaleNotice != "") {
 		isError := !slices.Contains([]transcript.Outcome{transcript.Succeeded, transcript.Answered, transcript.Skipped}, answer.Outcome)
-		result = transcript.TextResult(answer.TextForCaller(), isError)
+		result = transcript.TextResult(answer.TextForModel(), isError)
 	}
-	switch {
-	case answer.StaleNotice != "":
+	for _, note := range []string{answer.ApproversNote, answer.RepeatNotice} {
+		if note != "" && result.Error == nil {
+			withNote := *result
+			withNote.Content = joinContent(result, transcript.TextResult(note, false))
+			result = &withNote
+		}
+	}
+	if answer.StaleNotice != "" {
 		return &transcript.MCPResult{IsError: true, Content: joinContent(transcript.TextResult(answer.StaleNotice, true), result)}
-	case answer.RepeatNotice != "" && result.Error == nil:
-		withNotice := *result
-		withNotice.Content = joinContent(result, transcript.TextResult(answer.RepeatNotice, false))
-		return &withNotice
 	}
 	return result
 }

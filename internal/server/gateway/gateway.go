@@ -11,6 +11,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 
 	jsonv2 "github.com/go-json-experiment/json"
@@ -49,10 +51,22 @@ func Handler(running context.Context, backend *access.Backend, authenticator *au
 		&mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			gateway, _ := ctx.Value(gatewayKey{}).(*access.Gateway)
 			if method == "tools/list" {
-				return list(ctx, ctx.Value(gatewayKey{}).(*access.Gateway))
+				return list(ctx, gateway)
 			}
-			return next(ctx, method, request)
+			result, err := next(ctx, method, request)
+			if err != nil {
+				return nil, err
+			}
+			switch greeting := result.(type) {
+			case *mcp.InitializeResult:
+				greeting.Instructions, err = instructions(ctx, gateway)
+			case *mcp.DiscoverResult:
+				greeting.CacheScope = "private"
+				greeting.Instructions, err = instructions(ctx, gateway)
+			}
+			return result, err
 		}
 	})
 	return http.NewCrossOriginProtection().Handler(&handler{
@@ -86,6 +100,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		body, err = io.ReadAll(r.Body)
 	}
 	if err != nil {
+		if r.Header.Get("Authorization") != "" && access.Classify(err).Status == http.StatusUnauthorized {
+			w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token"`)
+		}
 		refuse(w, err)
 		return
 	}
@@ -133,7 +150,7 @@ func (h *handler) enter(r *http.Request) (*access.Gateway, error) {
 func refuse(w http.ResponseWriter, err error) {
 	refusal := access.Classify(err)
 	if errors.Is(err, auth.ErrAnonymous) {
-		w.Header().Set("WWW-Authenticate", "Bearer")
+		w.Header().Set("WWW-Authenticate", cmp.Or(w.Header().Get("WWW-Authenticate"), "Bearer"))
 		refusal.Message = "send a Kubernetes token as Authorization: Bearer <token>"
 	}
 	http.Error(w, refusal.Message, refusal.Status)
@@ -148,6 +165,18 @@ func (h *handler) cancel(ctx context.Context, gateway *access.Gateway, requestID
 		return nil
 	}
 	return gateway.Cancel(ctx, requestID)
+}
+
+// instructions joins those of each server that the Agent has a tool of.
+func instructions(ctx context.Context, gateway *access.Gateway) (string, error) {
+	entries, err := gateway.Tools(ctx)
+	var texts []string
+	for _, entry := range entries {
+		if server := entry.Offer.Server; server != nil && server.Status.Instructions != "" && !slices.Contains(texts, server.Status.Instructions) {
+			texts = append(texts, server.Status.Instructions)
+		}
+	}
+	return strings.Join(texts, "\n\n"), err
 }
 
 // toolList is a tools/list result whose tools are as their servers described them.
