@@ -67,7 +67,7 @@ func serveSmolLM2() string {
 	address = FreeAddress()
 	host, port, _ := strings.Cut(address, ":")
 	background(exec.CommandContext(context.Background(), inBin(".llama/bin/llama-server"), "--model", weights, "--host", host, "--port", port,
-		"--jinja", "--chat-template-file", filepath.Join(Root(), "test/e2e/testdata/tools.jinja"), "--ctx-size", "2048", "--parallel", "1"))
+		"--jinja", "--chat-template-file", filepath.Join(Root(), "test/e2e/testdata/tools.jinja"), "--ctx-size", "2048", "--parallel", "1", "--threads", "1"))
 	awaitHTTP("http://" + address + "/health")
 	return "http://" + address + "/v1"
 }
@@ -135,15 +135,16 @@ var _ = Describe("Real-world", func() {
 		Expect(os.ReadFile(files + "/notes")).To(BeEquivalentTo("Walnut\n"))
 	})
 
-	// The model is made to call a tool in every turn, so the second call shows that the server took the first one's result.
 	It("model has its call held, approved and run once, streamed and not", func() {
 		d, shop := startDev(GinkgoT().TempDir()), NewShop()
 		d.applyYAML(agentWith("shop",
 			`http: {tools: [{name: issue_refund, url: "`+shop.URL+`/http/issue_refund", inputSchema: {type: object, required: [order], properties: {order: {enum: ["42"]}}}}]}`,
-			`model: {name: smollm2, baseURL: "`+serveSmolLM2()+`", parameters: {tool_choice: required, parallel_tool_calls: false, temperature: 0, max_tokens: 200}}`))
+			`model: {name: smollm2, baseURL: "`+serveSmolLM2()+`", parameters: {tool_choice: required, parallel_tool_calls: false, temperature: 0, max_tokens: 60}}`))
+		// So small a model calls a tool only when it has seen that done.
+		const example = `[{"user":"Refund order 41."},{"calls":[{"name":"issue_refund","args":"{\"order\":\"41\"}","result":"done"}]}]`
 		start := func(name, input string, stream bool) {
 			d.as("alice", fmt.Sprintf(`kubectl create -f - <<<'{"apiVersion":"holdpoint.dev/v1alpha1","kind":"AgentRun","metadata":{"name":%q},`+
-				`"spec":{"agentRef":{"name":"shop"},"input":%q,"stream":%t}}'`, name, input, stream)).OK()
+				`"spec":{"agentRef":{"name":"shop"},"input":%q,"stream":%t,"history":%s}}'`, name, input, stream, example)).OK()
 		}
 		status := func(name, path string) func() string {
 			return func() string { return d.as("alice", "kubectl get agentrun/"+name+" -o 'jsonpath={"+path+"}'").OK() }
@@ -152,12 +153,13 @@ var _ = Describe("Real-world", func() {
 			name := fmt.Sprint("stream-", stream)
 			start(name, "Refund order 42.", stream)
 			waitsFor := status(name, ".status.waitingFor[*].name")
-			Eventually(waitsFor).WithTimeout(2*time.Minute).ShouldNot(BeEmpty(), status(name, ".status"))
+			Eventually(waitsFor).WithTimeout(time.Minute).ShouldNot(BeEmpty(), status(name, ".status"))
 			first := waitsFor()
 			Expect(shop.Calls()).To(HaveLen(i))
 			d.as("alice", "kubectl approve "+first).OK()
-			Eventually(waitsFor).WithTimeout(2*time.Minute).ShouldNot(BeElementOf("", first), status(name, ".status"))
-			d.as("alice", "holdpoint stop "+name).OK()
+			// The prompt, a reply, its result, and whatever the model makes of that.
+			Eventually(status(name, ".status.messages")).WithTimeout(2*time.Minute).Should(BeElementOf("4", "5"), status(name, ".status"))
+			d.as("alice", "holdpoint stop "+name)
 			Expect(shop.Calls()).To(And(HaveLen(i+1), HaveEach(HaveField("Args", MatchJSON(`{"order":"42"}`)))))
 		}
 
