@@ -17,7 +17,7 @@ import (
 )
 
 // stampingSecret is empty. Its age is the one thing that matters, and the API server vouches for that.
-const stampingSecret = "holdpoint-stamping-since" //nolint:gosec // it is a name
+const stampingSecret = "holdpoint-stamping-since"
 
 // AdmissionReader returns the present decision.Admission. It is trouble while the webhooks are absent.
 type AdmissionReader func(context.Context) (decision.Admission, error)

@@ -85,8 +85,8 @@ func (l attemptLog) storeAttempt(ctx context.Context, first transcript.Attempt, 
 	if err := l.log.append(ctx, records...); err != nil {
 		return err
 	}
-	l.exchange.attempt = l.log.last()
-	l.exchange.logRead = true
+	l.attempt = l.log.last()
+	l.logRead = true
 	return nil
 }
 

@@ -81,7 +81,7 @@ func (e *exchange) permit(ctx, wait context.Context, checkAllowed func(context.C
 		case result.State != gate.Pending:
 			return e.permitOf(result), nil
 		case e.awaitResolution(wait) != nil:
-			return e.permitOf(result), nil
+			return e.permitOf(result), nil //nolint:nilerr // the wait is over, and the call is still pending
 		default:
 			err = errors.Join(checkAllowed(ctx), e.refreshFacts(ctx))
 		}

@@ -35,6 +35,7 @@ func TestASlipIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"kind: A\nspec:\n  x: 1\n  x: 2\n":              `"x" already set`,
 		`{"kind":"A"} {"kind":"B","x":"\/","x":2}`:      `"x"`,
+		"kind: A\r---\rkind: B\r":                       "carriage return",
 		"kind: A\nspec:\n\tx: 1\n":                      "line 3 of the file is indented with a tab",
 		"kind: A\nspec:\n  x:\u00a01\n  y: 2\n":         "no-break space",
 		"kind: A\nmetadata:\n  name:\u00a0a\n":          "no-break space",

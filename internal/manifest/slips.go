@@ -19,6 +19,9 @@ const noBreakSpace = "\u00a0"
 
 // findSlip looks for a repeated key, of which the last would win, and for a no-break space that has become part of a key.
 func findSlip(text []byte) error {
+	if bytes.Contains(text, []byte("\r---")) {
+		return errors.New("its lines end in a carriage return alone, so only its first document would be read; save it with LF or CRLF")
+	}
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
 	for {
 		document, err := documents.Read()

@@ -16,6 +16,8 @@ var (
 	noCacheControl       = anyOf(`cache_control`)
 	noStreamOptions      = anyOf(`stream_options`)
 	wantsShortIDs        = anyOf(`tool call id.*length of 9`)
+	noNullContent        = anyOf(`invalid message content type`, `'content' field must be`)
+	wantsReasoning       = anyOf(`reasoning_content.{0,40}(is missing|must be passed back)`, `must include reasoning_content`)
 	lowerTokenLimit      = regexp.MustCompile(`max_tokens: \d+ > (\d+)`)
 	staleReasoning       = anyOf(`signature`, `invalid_encrypted_content`, "(thinking|reasoning).{0,80}(unsupported|not permitted|not allowed|cannot be modified)",
 		`items are not persisted`)
@@ -44,6 +46,8 @@ func (r *request) adjustTo(e *refusal) bool {
 		turnOn(&r.NoCacheControl, noCacheControl) ||
 		turnOn(&r.NoStreamOptions, noStreamOptions) ||
 		turnOn(&r.ShortCallIDs, wantsShortIDs) ||
+		turnOn(&r.NoNullContent, noNullContent) ||
+		turnOn(&r.AlwaysReasoning, wantsReasoning) ||
 		r.lowerMaxTokens(e) ||
 		(e.says(missingReasoning) && r.resumeAfresh()) ||
 		(e.says(staleReasoning) && r.dropReasoning()) ||

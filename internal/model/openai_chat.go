@@ -159,7 +159,7 @@ func chatMessages(r request) []openai.ChatCompletionMessageParamUnion {
 			messages = append(messages, openai.UserMessage(m.User))
 			continue
 		}
-		messages = append(messages, param.Override[openai.ChatCompletionMessageParamUnion](chatReplay(m)))
+		messages = append(messages, param.Override[openai.ChatCompletionMessageParamUnion](chatReplay(m, r.Adjustments)))
 		for _, call := range m.Calls {
 			messages = append(messages, openai.ToolMessage(call.Result, call.ID))
 		}
@@ -170,7 +170,7 @@ func chatMessages(r request) []openai.ChatCompletionMessageParamUnion {
 // chatReplay sends a turn back with the provider's own extras, such as reasoning
 // and signatures. Only what a provider would refuse is changed: missing or
 // repeated ids, and names and arguments that are malformed.
-func chatReplay(m message) json.RawMessage {
+func chatReplay(m message, adjustments transcript.Adjustments) json.RawMessage {
 	var sent []object
 	var replay object
 	if json.Unmarshal(m.raw, &replay) != nil || replay == nil { // a turn from history, or from another API
@@ -185,6 +185,14 @@ func chatReplay(m message) json.RawMessage {
 		}
 		calls[i]["id"], calls[i]["type"] = encoded(call.ID), encoded("function")
 		calls[i]["function"] = encoded(map[string]string{"name": replayableName(call), "arguments": replayableArgs(call)})
+	}
+	isAbsent := func(name string) bool { return replay[name] == nil || string(replay[name]) == "null" }
+	if adjustments.NoNullContent && isAbsent("content") {
+		replay["content"] = encoded("")
+	}
+	// DeepSeek and Kimi want this member even on a turn that had no reasoning.
+	if adjustments.AlwaysReasoning && isAbsent("reasoning_content") {
+		replay["reasoning_content"] = encoded(" ")
 	}
 	replay["role"] = encoded("assistant")
 	if delete(replay, "tool_calls"); len(calls) > 0 {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/openai/openai-go/v3/packages/ssestream"
@@ -73,16 +74,21 @@ func (d *chatDraft) add(chunk gjson.Result) (text string) {
 		}
 		delta := choice.Get("delta")
 		d.fields.addMembers(delta, "role", "tool_calls")
-		for _, piece := range delta.Get("tool_calls").Array() {
-			d.addPiece(piece)
+		pieces := delta.Get("tool_calls").Array()
+		for position, piece := range pieces {
+			index := piece.Get("index").String()
+			if index == "" && len(pieces) > 1 {
+				index = strconv.Itoa(position)
+			}
+			d.addPiece(index, piece)
 		}
 		text += contentText(delta.Get("content"))
 	}
 	return text
 }
 
-func (d *chatDraft) addPiece(piece gjson.Result) {
-	index, id, name := piece.Get("index").String(), piece.Get("id").String(), piece.Get("function.name").Str
+func (d *chatDraft) addPiece(index string, piece gjson.Result) {
+	id, name := piece.Get("id").String(), piece.Get("function.name").Str
 	args := argumentsOf(piece.Get("function.arguments"))
 	call := d.latestCall(index, id, name)
 	switch {

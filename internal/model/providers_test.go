@@ -86,20 +86,22 @@ func TestEachErrorIsFinalOrPassingAndKeepsItsCause(t *testing.T) {
 		status             int
 		body, want, saying string
 	}{
-		"OpenAI's quota":      {chat, 429, `{"error":{"message":"Check your plan","code":"insufficient_quota"}}`, "final ModelQuotaExhausted", "your plan"},
-		"Gemini's rate limit": {chat, 429, `[{"error":{"code":429,"message":"You exceeded your current quota","status":"RESOURCE_EXHAUSTED"}}]`, "ModelRateLimited", "(You exceeded"},
-		"Gemini's wrong key":  {chat, 400, `[{"error":{"code":400,"message":"API key not valid."}}]`, "ModelUnauthorized", "(API key not valid.)"},
-		"Mistral's model":     {chat, 400, `{"object":"error","message":"Invalid model: m","type":"invalid_model"}`, "ModelNotFound", "(Invalid model: m)"},
-		"Ollama's model":      {chat, 404, `{"error":"model 'm' not found"}`, "ModelNotFound", "(model 'm' not found)"},
-		"Ollama's tools":      {chat, 400, `{"error":{"message":"m does not support tools"}}`, "final ModelRefusedRequest", "support tools"},
-		"Azure's filter":      {chat, 400, `{"error":{"message":"Filtered.","code":"content_filter"}}`, "final ModelDeclined", "Filtered."},
-		"Groq's garbled call": {chat, 400, `{"error":{"message":"Failed to call a function.","code":"tool_use_failed"}}`, "costly ModelReplyInvalid", "Failed to call"},
-		"vLLM's context":      {chat, 400, `{"object":"error","message":"This model's maximum context length is 4096 tokens."}`, "final ContextFull", "4096"},
-		"llama.cpp's context": {chat, 400, `{"error":{"message":"the request exceeds the available context size"}}`, "final ContextFull", "exceeds"},
-		"OpenRouter's 200":    {chat, 200, `{"error":{"code":400,"message":"Provider returned error","metadata":{"raw":"prompt is too long"}}}`, "final ContextFull", "too long"},
-		"OpenRouter's credit": {chat, 402, `{"error":{"message":"Insufficient credits"}}`, "final ModelQuotaExhausted", "credits"},
-		"an error in a chunk": {chat, 200, "data: {\"error\":{\"code\":502,\"message\":\"Gone away\"}}\n\n", "costly ModelUnavailable", "Gone away"},
-		"a proxy's timeout":   {chat, 504, `<html>`, "costly ModelUnavailable", "504"},
+		"OpenAI's quota":       {chat, 429, `{"error":{"message":"Check your plan","code":"insufficient_quota"}}`, "final ModelQuotaExhausted", "your plan"},
+		"Gemini's rate limit":  {chat, 429, `[{"error":{"code":429,"message":"You exceeded your current quota","status":"RESOURCE_EXHAUSTED"}}]`, "ModelRateLimited", "(You exceeded"},
+		"Bedrock's rate limit": {chat, 429, `{"message":"Too many tokens, please wait"}`, "ModelRateLimited", "please wait"},
+		"Cohere's context":     {chat, 400, `{"message":"too many tokens: size limit exceeded"}`, "final ContextFull", "size limit"},
+		"Gemini's wrong key":   {chat, 400, `[{"error":{"code":400,"message":"API key not valid."}}]`, "ModelUnauthorized", "(API key not valid.)"},
+		"Mistral's model":      {chat, 400, `{"object":"error","message":"Invalid model: m","type":"invalid_model"}`, "ModelNotFound", "(Invalid model: m)"},
+		"Ollama's model":       {chat, 404, `{"error":"model 'm' not found"}`, "ModelNotFound", "(model 'm' not found)"},
+		"Ollama's tools":       {chat, 400, `{"error":{"message":"m does not support tools"}}`, "final ModelRefusedRequest", "support tools"},
+		"Azure's filter":       {chat, 400, `{"error":{"message":"Filtered.","code":"content_filter"}}`, "final ModelDeclined", "Filtered."},
+		"Groq's garbled call":  {chat, 400, `{"error":{"message":"Failed to call a function.","code":"tool_use_failed"}}`, "costly ModelReplyInvalid", "Failed to call"},
+		"vLLM's context":       {chat, 400, `{"object":"error","message":"This model's maximum context length is 4096 tokens."}`, "final ContextFull", "4096"},
+		"llama.cpp's context":  {chat, 400, `{"error":{"message":"the request exceeds the available context size"}}`, "final ContextFull", "exceeds"},
+		"OpenRouter's 200":     {chat, 200, `{"error":{"code":400,"message":"Provider returned error","metadata":{"raw":"prompt is too long"}}}`, "final ContextFull", "too long"},
+		"OpenRouter's credit":  {chat, 402, `{"error":{"message":"Insufficient credits"}}`, "final ModelQuotaExhausted", "credits"},
+		"an error in a chunk":  {chat, 200, "data: {\"error\":{\"code\":502,\"message\":\"Gone away\"}}\n\n", "costly ModelUnavailable", "Gone away"},
+		"a proxy's timeout":    {chat, 504, `<html>`, "costly ModelUnavailable", "504"},
 		"Responses' context": {responses, 200, "data: {\"type\":\"error\",\"error\":{\"code\":\"context_length_exceeded\",\"message\":\"Too much.\"}}\n\n",
 			"final ContextFull", "Too much."},
 		"Responses' failure": {responses, 200, "data: {\"type\":\"response.failed\",\"response\":{\"error\":{\"code\":\"insufficient_quota\",\"message\":\"Pay.\"}}}\n\n",
@@ -125,6 +127,7 @@ func TestARequestThatIsRefusedIsAdjustedOnceForTheWholeRun(t *testing.T) {
 		"a proxy with no caching":      {messages, "cache_control", "cache_control: Extra inputs are not permitted"},
 		"an older Claude":              {messages, ":32000", "max_tokens: 32000 > 8192, which is the maximum allowed number of output tokens"},
 		"Mistral's options":            {chat, "stream_options", "stream_options: Extra inputs are not permitted"},
+		"LM Studio's content":          {chat, `"content":null`, "Invalid 'content': 'content' field must be a string or an array of objects."},
 		"Mistral's ids":                {chat, "a_long_id", "Tool call id was a_long_id_0 but must be a-z, A-Z, 0-9, with a length of 9."},
 		"an odd property":              {messages, `"properties":{"a[]"`, "tools.1.custom.input_schema.properties: Property keys should match pattern"},
 	} {
@@ -173,6 +176,18 @@ func TestAChatThatOutgrowsItsContextLosesItsOldestMessages(t *testing.T) {
 	}
 	g.Expect(p.next()).To(HaveField("Text", "ok"))
 	g.Expect(gjson.Get(p.requests[len(p.requests)-1], `messages.#(role=="user")#.content`).Raw).To(Equal(`["question 8","question 9","the task"]`))
+}
+
+func TestATurnWithNoReasoningGetsBlankReasoningIfTheProviderWantsSome(t *testing.T) {
+	p := newProvider(t, chat)
+	p.Start.History = transcript.AsHistory([]v1alpha1.Message{{User: "hi"}, {Text: "hello"}})
+	p.instead = func(request string) (int, string) {
+		if strings.Contains(request, "reasoning_content") {
+			return 0, ""
+		}
+		return http.StatusBadRequest, `{"error":{"message":"The reasoning_content in the thinking mode must be passed back to the API."}}`
+	}
+	NewWithT(t).Expect(p.next()).To(HaveField("Text", "ok"))
 }
 
 func TestACallThatUsedTheLastTokenIsCutOff(t *testing.T) {

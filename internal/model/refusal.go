@@ -71,6 +71,8 @@ var (
 		`reduce the length of the`, `request[ _]too[ _]large`, // Groq; OpenAI, for a request larger than a minute's quota
 		"`inputs` (tokens|must have less)", `string too long`, // TGI, OpenAI
 	)
+	// Bedrock says this of a rate limit too.
+	tooManyTokens = anyOf(`too many tokens`, `length of all messages`, `input tokens exceed`, `model token limit`)
 	outOfCredit   = anyOf(`insufficient_quota`, `credit balance is too low`, `billing_(hard_limit|not_active|error)`, `budget has been exceeded`)
 	filtered      = anyOf(`"content_filter"`, `content[_ ]?(management )?policy`, `ResponsibleAIPolicyViolation`, `flagged as potentially violating`, `content filtering policy`)
 	wrongKey      = anyOf(`API[ _]key (not valid|expired|invalid)`, `(incorrect|invalid)[ _]api[ _]key`)
@@ -80,7 +82,7 @@ var (
 )
 
 func (e *refusal) isContextFull() bool {
-	return e.status == http.StatusRequestEntityTooLarge || e.says(contextFull)
+	return e.status == http.StatusRequestEntityTooLarge || e.says(contextFull) || (e.blamesRequest() && e.says(tooManyTokens))
 }
 
 // blamesRequest reports whether the provider finds fault with what it was sent.

@@ -51,6 +51,13 @@ func TestStreamedCallsComeOutWholeHoweverAServerCutsThem(t *testing.T) {
 		"with no index, and objects for arguments": {
 			`{"id":"a","function":{"name":"get","arguments":{"n":1}}}`, `{"id":"b","function":{"name":"get","arguments":{"n":2}}}`,
 		},
+		"side by side, with no index": {
+			`{"id":"a","function":{"name":"get"}},{"id":"b","function":{"name":"get"}}`, `{"function":{"arguments":"{\"n\":1}"}},{"function":{"arguments":"{\"n\":2}"}}`,
+		},
+		"with the second's head under the first's index": {
+			`{"index":0,"id":"a","function":{"name":"get","arguments":"{\"n\":1}"}}`, `{"index":0,"id":"b","function":{"name":"get"}}`,
+			`{"index":1,"function":{"arguments":"{\"n\":2}"}}`,
+		},
 		"sent whole again after their pieces": {
 			`{"index":0,"id":"a","function":{"name":"get","arguments":"{\"n\""}}`, `{"index":0,"function":{"arguments":":1}"}}`,
 			`{"index":0,"id":"a","function":{"name":"get","arguments":"{\"n\":1}"}}`, `{"index":1,"id":"b","function":{"name":"get","arguments":"{\"n\":2}"}}`,

@@ -172,22 +172,29 @@ func (p *Prepared) Call(ctx context.Context, args, idempotencyKey string) Reply 
 	return p.finish(reply)
 }
 
-// finish checks an answer against the tool's outputSchema, masks secrets in it, and cuts it to the limit.
-func (p *Prepared) finish(reply Reply) Reply {
-	var note string
-	if reply.Status == Succeeded && p.tool.OutputSchema != "" && len(reply.structured) <= v1alpha1.MaxResultBytes {
-		err := validateText(p.tool.OutputSchema, cmp.Or(reply.structured, "null"))
-		switch {
-		case err != nil && p.server.Spec.MCP == nil: // the ToolServer's author has said what a success looks like
-			reply = Reply{Status: Failed, Text: "The tool ran, but its result does not fit its outputSchema: " + err.Error()}
-		case err != nil:
-			note = "The tool ran, but its result does not fit its outputSchema: " + err.Error() + "\n"
-		case p.passOn && reply.MCP == nil:
-			reply.MCP = transcript.TextResult(reply.Text, false)
-			reply.MCP.StructuredContent = []byte(reply.structured)
-			reply.Text = ""
-		}
+// checkOutput holds a success against the tool's outputSchema. note is for the model, about an MCP result that does not fit.
+func (p *Prepared) checkOutput(reply Reply) (checked Reply, note string) {
+	if reply.Status != Succeeded || p.tool.OutputSchema == "" || len(reply.structured) > v1alpha1.MaxResultBytes {
+		return reply, ""
 	}
+	if err := validateText(p.tool.OutputSchema, cmp.Or(reply.structured, "null")); err != nil {
+		misfit := "The tool ran, but its result does not fit its outputSchema: " + err.Error()
+		if p.server.Spec.MCP == nil { // the ToolServer's author has said what a success looks like
+			return Reply{Status: Failed, Text: misfit}, ""
+		}
+		return reply, misfit + "\n"
+	}
+	if p.passOn && reply.MCP == nil {
+		reply.MCP = transcript.TextResult(reply.Text, false)
+		reply.MCP.StructuredContent = []byte(reply.structured)
+		reply.Text = ""
+	}
+	return reply, ""
+}
+
+// finish checks an answer, masks secrets in it, and cuts it to the limit.
+func (p *Prepared) finish(reply Reply) Reply {
+	reply, note := p.checkOutput(reply)
 	if whole := reply.MCP; whole != nil {
 		if !p.passOn || note != "" || tooLargeToPass(whole) || !fitToPass(whole, p.endpoint) {
 			reply.MCP = nil

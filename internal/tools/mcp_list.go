@@ -56,7 +56,7 @@ func (l *link) listOn(ctx context.Context, session *mcp.ClientSession) (Registry
 		followed[cursor] = true
 	}
 	l.lastOK.Store(new(time.Now()))
-	return listed, nil
+	return listed, nil //nolint:nilerr // a server that refuses the empty cursor has no more pages
 }
 
 // addTool passes over a tool that is listed again just as before, as when pages overlap.

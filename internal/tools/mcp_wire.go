@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
 	"github.com/holdpoint/holdpoint/api/v1alpha1"
@@ -104,6 +105,11 @@ func (l *link) RoundTrip(request *http.Request) (response *http.Response, err er
 	}
 	response.Body = http.MaxBytesReader(nil, response.Body, maxWireBytes)
 	switch accepted, kind := response.StatusCode < http.StatusMultipleChoices, response.Header.Get("Content-Type"); {
+	case accepted && e.args == "" && isNotification(request):
+		// Servers answer one with 200 and null, {}, text or even an error, where the protocol wants 202 and nothing.
+		_ = response.Body.Close() // nothing in it matters
+		response.StatusCode = http.StatusAccepted
+		response.Body = http.NoBody
 	case accepted && strings.HasPrefix(kind, "text/event-stream"):
 		response.Body = &events{exchange: e, Closer: response.Body, lines: bufio.NewReaderSize(response.Body, 16<<10)}
 	case request.Method == http.MethodPost && (!accepted || strings.HasPrefix(kind, "application/json")):
@@ -137,6 +143,18 @@ func (l *link) send(request *http.Request, mayRepeat bool) (*http.Response, erro
 		return nil, err
 	}
 	return l.send(request, false)
+}
+
+func isNotification(request *http.Request) bool {
+	if request.GetBody == nil {
+		return false
+	}
+	body, err := request.GetBody()
+	if err != nil {
+		return false
+	}
+	message, _ := io.ReadAll(body) // it is in memory
+	return strings.HasPrefix(gjson.GetBytes(message, "method").Str, "notifications/")
 }
 
 // start is true for the request itself. Later ones under its context cancel or resume it.

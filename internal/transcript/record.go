@@ -110,6 +110,8 @@ type Adjustments struct {
 	NoEncryptedReasoning bool `json:"noEncryptedReasoning,omitempty"`
 	NoCacheControl       bool `json:"noCacheControl,omitempty"`
 	NoStreamOptions      bool `json:"noStreamOptions,omitempty"`
+	NoNullContent        bool `json:"noNullContent,omitempty"`
+	AlwaysReasoning      bool `json:"alwaysReasoning,omitempty"`
 	ShortCallIDs         bool `json:"shortCallIDs,omitempty"`
 }
 

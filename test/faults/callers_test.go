@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -52,7 +53,8 @@ func newCall(number int64) *call {
 	dice := rand.New(rand.NewPCG(uint64(GinkgoRandomSeed()), uint64(number)))
 	ways := []way{byRun, byRun, byRun, byGateway, byGateway, byKeyedGateway, byPod, byPod, byCallsAPI, byAsk}
 	c := &call{name: fmt.Sprint("call-", number), way: ways[dice.IntN(len(ways))], pod: dice.IntN(podCount)}
-	c.seen, c.markSeen = context.WithCancel(context.Background())
+	c.seen = make(chan struct{})
+	c.markSeen = sync.OnceFunc(func() { close(c.seen) })
 	c.unheld = c.way.isMCP() && dice.IntN(2) == 0
 	if !c.unheld && dice.IntN(2) == 0 {
 		last := approvedAtExpiry

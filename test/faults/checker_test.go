@@ -2,7 +2,6 @@ package faults
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,8 +29,8 @@ type call struct {
 	// pod is which pod makes the call, if a pod does.
 	pod  int
 	work func()
-	// seen ends when a decider or the tool first sees the call.
-	seen     context.Context
+	// seen is closed when a decider or the tool first sees the call.
+	seen     chan struct{}
 	markSeen func()
 	// timeOut ends the caller's present request.
 	timeOut func()

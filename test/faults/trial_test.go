@@ -130,7 +130,7 @@ func (t *trial) storm(calls, faults int) {
 				case <-time.After(300 * time.Millisecond):
 				}
 				select {
-				case <-t.begin(newCall(made.Add(1))).seen.Done():
+				case <-t.begin(newCall(made.Add(1))).seen:
 				case <-time.After(10 * time.Second): // as when it has expired unseen
 				}
 			}

@@ -24,7 +24,8 @@ var _ = Describe("The journal", func() {
 	})
 
 	It("passes over a large write that a crash left half done", func() {
-		w.Setup("", "")
+		w.Server()
+		w.Agent(`maxResultBytes: 4194304`)
 		result := noise(2 << 20)
 		w.Shop.On("get_order", Answers(result))
 		secondPart := w.Manager.Proxy.HoldBefore(Sent("POST", w.Namespace+"/runjournals", `"part":1`))

@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"strings"
@@ -99,6 +101,24 @@ var _ = Describe("An MCP server that bends the protocol", func() {
 		Entry("once, if the structure only wraps the text", `{"content":[{"type":"text","text":"ok"}],"structuredContent":{"result":"ok"}}`, "ok"),
 		Entry("with content that is no list", `{"content":"ok"}`, "ok"),
 	)
+
+	It("works when it answers a notification with 200 and null", func() {
+		front := Serve(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+			answer := httptest.NewRecorder()
+			passToShop(answer, r)
+			if answer.Code == http.StatusAccepted {
+				answer.Code, answer.Body = http.StatusOK, bytes.NewBufferString("null")
+				answer.Header().Set("Content-Type", "application/json")
+				answer.Header().Del("Content-Length")
+			}
+			maps.Copy(out.Header(), answer.Header())
+			out.WriteHeader(answer.Code)
+			_, _ = answer.Body.WriteTo(out)
+		}))
+		w.Server(`mcp: {url: "` + front.URL + `/mcp"}`)
+		w.Agent()
+		Expect(w.Run(Turn(Call("get_order", `{}`))).Succeeds()).To(Equal([]string{"get_order done"}))
+	})
 
 	It("works with no ping, behind a redirect to a last slash", func() {
 		bend(func(out http.ResponseWriter, request gjson.Result) string {
