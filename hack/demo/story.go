@@ -36,7 +36,7 @@ func story(ctx context.Context, s *stage) {
 	s.scene("One is rejected, and the model is told why.")
 	s.as(ctx, "alice", `holdpoint run support "Refund 900 on order 43" --name dubious --detach`, "Started")
 	s.as(ctx, "alice", "kubectl reject "+s.await(ctx, "dubious", "Waiting")+" --reason 'There is no receipt.'", "rejected by alice")
-	s.as(ctx, "alice", "holdpoint logs -f dubious", "support: There is no receipt.")
+	s.as(ctx, "alice", "holdpoint logs -f dubious", "There is no receipt. (scripted reply)")
 	s.shopDid(ctx, "43")
 
 	s.scene("One expires: a rule gives refunds in a flash sale two seconds.")

@@ -89,7 +89,7 @@ var _ = Describe("The HTTP API", func() {
 		Expect(alice.Post(path+"/decision", `{"approved":true,"reason":" fine "}`).Get(".reason")).To(Equal("fine"))
 		Expect(alice.Send(409, "POST "+path+"/decision", `{"approved":true}`).Get(".error.message")).To(say("alice"))
 		Expect(alice.Get(path + "?wait=1m").Get(".status")).To(Equal("approved"))
-		Expect(run.Succeeds()).To(Equal([]string{"issue_refund done"}))
+		Expect(run.Succeeds()).To(HaveExactElements(say("issue_refund done", "added: fine")))
 		Expect(w.Now(approval).Decisions).To(ConsistOf(And(HaveField("Username", "alice"), HaveField("Via", "api"))))
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 		Expect(alice.Get("/approvals?status=pending").Get(".approvals")).To(Equal("[]"))

@@ -147,7 +147,7 @@ var _ = Describe("A manager that is killed", func() {
 		w.Agent(`rules: [{tools: ["*"], approval: None}]`)
 		Expect(w.Reject(w.Alice, w.Requests()[0].(*v1alpha1.ToolApproval), "no")).To(Succeed())
 		w.Manager.Restart()
-		Expect(run.Succeeds()).To(Equal([]string{"no"}))
+		Expect(run.Succeeds()).To(Equal([]string{rejectedFor("no")}))
 		Expect(w.Shop.Calls()).To(BeEmpty())
 	})
 

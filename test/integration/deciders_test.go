@@ -238,7 +238,7 @@ var _ = Describe("Only the right person decides", func() {
 			Expect(w.Approve(w.Bob, approval)).To(refuse("not the requester"))
 			Expect(w.Approve(w.Carol, approval)).To(Succeed())
 			Expect(w.Reject(w.Bob, approval, "never mind")).To(Succeed())
-			Expect(run.Succeeds()).To(Equal([]string{"never mind"}))
+			Expect(run.Succeeds()).To(Equal([]string{rejectedFor("never mind")}))
 			Expect(w.Shop.Calls()).To(BeEmpty())
 		})
 

@@ -103,7 +103,7 @@ var _ = Describe("With the keyboard alone, a person", func() {
 		alice.press("Stop")
 		alice.sees("Cancelled")
 		told := w.Model.Requests("task 0")[2].Turns
-		Expect(append(told[0].Results, told[1].Results...)).To(HaveExactElements(ContainSubstring("Refund half"), "Too much"))
+		Expect(append(told[0].Results, told[1].Results...)).To(HaveExactElements(ContainSubstring("Refund half"), HaveSuffix("rejected it.\nToo much")))
 		Expect(w.Shop.Calls()).To(BeEmpty())
 	})
 
