@@ -80,7 +80,10 @@ func (s *stdio) Read() (jsonrpc.Message, error) {
 	for s.lines.Scan() {
 		line := s.lines.Bytes()
 		if start := messageStart.FindIndex(line); start != nil {
-			if message, err := jsonrpc.DecodeMessage(bytes.Clone(line[start[0]:])); err == nil {
+			message, err := jsonrpc.DecodeMessage(bytes.Clone(line[start[0]:]))
+			// After other text, a request is one of ours that the server has logged.
+			_, isResponse := message.(*jsonrpc.Response)
+			if err == nil && (isResponse || len(bytes.TrimSpace(line[:start[0]])) == 0) {
 				return message, nil
 			}
 		}

@@ -60,6 +60,6 @@ func TestATargetIsCheckedBeforeItsProxyIsChosen(t *testing.T) {
 func TestNoErrorShowsMoreOfAURLThanItsHost(t *testing.T) {
 	const target = "https://tools.invalid/s/hunter2hunter2/mcp?key=swordfish99"
 	endpoint, _ := New(nil, false).Open(t.Context(), "", target, v1alpha1.Connection{})
-	NewWithT(t).Expect(endpoint.ScrubError(`Post "` + target + `": Cannot POST /s/hunter2hunter2/mcp, bad key swordfish99`)).To(
-		Equal(`Post "https://tools.invalid": Cannot POST [redacted], bad key [redacted]`))
+	NewWithT(t).Expect(endpoint.ScrubError(`Post "` + target + `": Cannot POST /s/hunter2hunter2/mcp, bad key swordfish99 or hunter2hunter2`)).To(
+		Equal(`Post "https://tools.invalid": Cannot POST [redacted], bad key [redacted] or [redacted]`))
 }

@@ -153,6 +153,11 @@ func (e *Endpoint) ScrubError(text string) string {
 	for _, values := range target.Query() {
 		parts = append(parts, values...)
 	}
+	for segment := range strings.SplitSeq(target.Path, "/") {
+		if strings.ContainsAny(segment, "0123456789") { // a plain word is more likely a tool's name than a token
+			parts = append(parts, segment)
+		}
+	}
 	parts = slices.DeleteFunc(parts, func(part string) bool { return len(part) < shortestSecret })
 	return display.NewScrubber(append(parts, e.secrets...)...).Scrub(strings.ReplaceAll(text, e.url, Origin(e.url)))
 }

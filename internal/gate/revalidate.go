@@ -105,7 +105,7 @@ func (c *callState) checkNotPostponed() error {
 // checkVotesSuffice compares the votes that were given with what the rules ask for today.
 func (c *callState) checkVotesSuffice() error {
 	if c.verdict.Action == policy.Deny {
-		return Refuse("policy now denies it (%s)", strings.TrimSuffix(c.verdict.RejectMessage, "."))
+		return Refuse("policy now denies it (%s)", strings.TrimSuffix(c.verdict.Redacted(c.verdict.RejectMessage), "."))
 	}
 	votes := c.votes()
 	today := &v1alpha1.RequestSpec{RunRef: c.Run, Requirements: c.verdict.Requirements}

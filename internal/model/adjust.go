@@ -31,6 +31,9 @@ var (
 // adjustTo changes the request to get round a refusal, and reports whether it could.
 // No change can be made twice, so the retries end.
 func (r *request) adjustTo(e *refusal) bool {
+	if e.says(garbledCall) {
+		return false
+	}
 	if e.isContextFull() {
 		return r.shrink()
 	}

@@ -128,6 +128,9 @@ func (t *anthropicTurn) add(message anthropic.Message, args map[int64]*streamedA
 
 func (t *anthropicTurn) end(stop anthropic.StopReason) (*transcript.Reply, error) {
 	t.reply.Raw = encoded(t.blocks)
+	if stop == "tool_use" && len(t.reply.Calls) == 0 {
+		return nil, errLostCall
+	}
 	switch stop {
 	case "tool_use", "end_turn": // proxies end a turn that has calls with end_turn
 		t.reply.Ending = transcript.Complete

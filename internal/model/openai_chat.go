@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -115,6 +116,9 @@ func chatReply(message gjson.Result, finishReason string, usage gjson.Result) (*
 		if addCall(reply, call) {
 			calls = append(calls, json.RawMessage(sent.Raw))
 		}
+	}
+	if len(calls) == 0 && slices.Contains([]string{"tool_calls", "tool_call", "function_call", "tool_use"}, strings.ToLower(finishReason)) {
+		return nil, errLostCall
 	}
 	if len(calls) > 0 {
 		raw["tool_calls"] = encoded(calls)

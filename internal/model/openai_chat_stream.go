@@ -157,9 +157,12 @@ func (d *chatDraft) message() json.RawMessage {
 		message["content"] = json.RawMessage("null")
 	}
 	var calls []object
-	for _, call := range d.calls {
+	for i, call := range d.calls {
 		args := call.args.text()
-		if call.mayBeEcho && args == "" {
+		namedBefore := slices.ContainsFunc(d.calls[:i], func(earlier *callDraft) bool {
+			return call.id != "" && earlier.id == call.id && earlier.name == call.name
+		})
+		if (call.mayBeEcho && args == "") || (namedBefore && (args == "" || args == "{}")) {
 			continue
 		}
 		whole := call.extras.object()

@@ -102,6 +102,8 @@ func (r request) troubleOf(e *refusal) *trouble.Error {
 	}
 	var problem *trouble.Error
 	switch {
+	case e.says(garbledCall): // the body quotes the model, whose words can match any pattern and can hold a redacted argument
+		problem = trouble.Costly("ModelReplyInvalid", "%s wrote a tool call that its server could not read; if that goes on, use a model that is better at calling tools", r.subject())
 	case e.isContextFull():
 		problem = trouble.Final("ContextFull", "%s, with every tool result left out; use a model with a larger context, a shorter task or fewer tools", said)
 	case e.status == http.StatusPaymentRequired || e.says(outOfCredit):
@@ -114,8 +116,6 @@ func (r request) troubleOf(e *refusal) *trouble.Error {
 		problem = trouble.New("ModelUnauthorized", "%s; check the key in the Agent's spec.model.apiKeySecretRef", said)
 	case isWrongAddress(e.status) || (e.blamesRequest() && e.says(wrongModel)):
 		problem = trouble.New("ModelNotFound", "%s; check the Agent's spec.model.name, baseURL and api", said)
-	case e.says(garbledCall):
-		problem = trouble.Costly("ModelReplyInvalid", "%s; if it goes on, use a model that is better at calling tools", said)
 	case e.blamesRequest():
 		problem = trouble.Final("ModelRefusedRequest", "%s; fix the Agent's spec.model, and start a new run", said)
 	case e.status == http.StatusOK || e.status == http.StatusGatewayTimeout: // the model has been at work
@@ -155,6 +155,7 @@ func (w *responseWatcher) RoundTrip(request *http.Request) (*http.Response, erro
 
 var (
 	errNoReply   = errors.New("it holds no message")
+	errLostCall  = errors.New("it says that it makes a call, and holds none")
 	errBrokenOff = errors.New("its reply broke off")
 )
 

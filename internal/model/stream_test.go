@@ -58,6 +58,10 @@ func TestStreamedCallsComeOutWholeHoweverAServerCutsThem(t *testing.T) {
 			`{"index":0,"id":"a","function":{"name":"get","arguments":"{\"n\":1}"}}`, `{"index":0,"id":"b","function":{"name":"get"}}`,
 			`{"index":1,"function":{"arguments":"{\"n\":2}"}}`,
 		},
+		"named again with no arguments, under the same index and another": {
+			`{"index":0,"id":"a","function":{"name":"get","arguments":"{\"n\":1}"}}`, `{"index":0,"id":"a","function":{"name":"get","arguments":"{}"}}`,
+			`{"index":1,"id":"b","function":{"name":"get","arguments":"{\"n\":2}"}}`, `{"index":2,"id":"b","function":{"name":"get","arguments":""}}`,
+		},
 		"sent whole again after their pieces": {
 			`{"index":0,"id":"a","function":{"name":"get","arguments":"{\"n\""}}`, `{"index":0,"function":{"arguments":":1}"}}`,
 			`{"index":0,"id":"a","function":{"name":"get","arguments":"{\"n\":1}"}}`, `{"index":1,"id":"b","function":{"name":"get","arguments":"{\"n\":2}"}}`,

@@ -206,6 +206,10 @@ func (p *Prepared) finish(reply Reply) Reply {
 			note = "The tool ran, and its result can be given only as text: "
 		}
 	}
+	if reply.Status == Failed && p.endpoint.ScrubError(reply.Text) != reply.Text {
+		reply.Text = p.endpoint.ScrubError(reply.Text)
+		reply.MCP = nil
+	}
 	tooLarge := len(reply.Text) > v1alpha1.MaxResultBytes
 	reply.Text = p.endpoint.Scrub(strings.ToValidUTF8(note+reply.Text, "\ufffd"))
 	if tooLarge {
@@ -230,7 +234,7 @@ func post(ctx context.Context, endpoint *egress.Endpoint, url, args, key string)
 	case fromProxy(status):
 		return Reply{}, fmt.Errorf("HTTP %d %s", status, http.StatusText(status))
 	}
-	return Reply{Status: Failed, Text: endpoint.ScrubError(strings.TrimSpace(fmt.Sprintf("HTTP %d %s: %s", status, http.StatusText(status), body)))}, nil
+	return Reply{Status: Failed, Text: strings.TrimSpace(fmt.Sprintf("HTTP %d %s: %s", status, http.StatusText(status), body))}, nil
 }
 
 // fromProxy reports whether a status may come from a proxy that passed the call on and lost the answer.

@@ -69,12 +69,13 @@ func makeDefaultsOptional(document any) {
 		schema["required"] = slices.DeleteFunc(required, func(name any) bool {
 			property, _ := properties[fmt.Sprint(name)].(map[string]any)
 			_, hasDefault := property["default"]
-			return hasDefault
+			_, tellsAlternativesApart := property["const"]
+			return hasDefault && !tellsAlternativesApart
 		})
 	}
 	for keyword, value := range schema {
 		switch keyword {
-		case "items", "additionalProperties", "anyOf", "allOf":
+		case "items", "additionalProperties", "prefixItems", "anyOf", "allOf", "oneOf":
 			makeDefaultsOptional(value)
 		case "properties", "$defs", "definitions":
 			named, _ := value.(map[string]any)

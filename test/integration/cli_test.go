@@ -131,7 +131,7 @@ var _ = Describe("The CLI", func() {
 		t.answer(`Which size\? \[`, "Large")
 		t.answer(`Which colour\? \[`, "teal")
 		Eventually(t.exited).Should(Receive(BeZero()))
-		Expect(run.Succeeds()).To(HaveExactElements("issue_refund done", "too much", "from my phone", say(`"choice":"l"`, `"teal"`)))
+		Expect(run.Succeeds()).To(HaveExactElements("issue_refund done", rejectedFor("too much"), rejectedFor("from my phone"), say(`"choice":"l"`, `"teal"`)))
 		Expect(w.Shop.Calls()).To(HaveLen(1))
 	})
 

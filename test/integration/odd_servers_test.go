@@ -102,6 +102,13 @@ var _ = Describe("An MCP server that bends the protocol", func() {
 		Entry("with content that is no list", `{"content":"ok"}`, "ok"),
 	)
 
+	It("has its URL masked where its error repeats that", func() {
+		bendMethod("tools/call", `"error":{"code":-32000,"message":"bad key swordfish99"}`)
+		w.Server(`mcp: {url: "$SHOP/mcp?key=swordfish99"}`)
+		w.Agent()
+		Expect(w.Gateway(w.Alice).Call("get_order", `{}`)).To(HaveSuffix("bad key [redacted]"))
+	})
+
 	It("works when it answers a notification with 200 and null", func() {
 		front := Serve(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 			answer := httptest.NewRecorder()
