@@ -172,6 +172,22 @@ var _ = Describe("Holdpoint", Ordered, func() {
 		}
 	})
 
+	It("stops every manager first in an upgrade from managers that claim calls in another way", func() {
+		strategy := func() string {
+			return as("admin", system+"get deployment/holdpoint-manager -o jsonpath={.spec.strategy.type}").OK()
+		}
+		Expect(strategy()).To(Equal("RollingUpdate"))
+		approval := refund("across")
+		as("admin", system+"annotate deployment/holdpoint-manager holdpoint.dev/claim-protocol-").OK()
+		helm("--set retention=721h")
+		Expect(strategy()).To(Equal("Recreate"))
+		Eventually(func() string { return as("alice", "kubectl approve %s", approval).Stderr }).Should(BeEmpty())
+		Expect(ends("across")).To(HavePrefix("Succeeded"))
+		Expect(refunds("across")).To(Equal(1))
+		helm("--set retention=721h")
+		Expect(strategy()).To(Equal("RollingUpdate"))
+	})
+
 	It("lets a namespace be deleted with requests pending", func() {
 		as("admin", `kubectl create namespace %[1]s-doomed; kubectl -n %[1]s-doomed create -f - <<<'{"apiVersion":"holdpoint.dev/v1alpha1","kind":"ToolApproval",
 			"metadata":{"name":"ask"},"spec":{"tool":"ask.deploy"}}'; kubectl delete namespace %[1]s-doomed --timeout 2m`, namespace).OK()
