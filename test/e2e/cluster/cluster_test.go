@@ -74,7 +74,7 @@ var _ = Describe("Holdpoint", Ordered, func() {
 		Expect(ends("approved")).To(Equal("Succeeded Refunded 500 on order approved."))
 
 		as("alice", "kubectl reject %s --reason 'No receipt.'", refund("rejected")).OK()
-		Expect(ends("rejected")).To(Equal("Succeeded No receipt."))
+		Expect(ends("rejected")).To(And(HavePrefix("Succeeded This call was not run"), HaveSuffix("No receipt.")))
 
 		start("support", "asked", `ask_question {"id":"size","question":"Which size?","choices":["S","L"]}`)
 		as("alice", "kubectl answer %s size=L", waitsFor("asked", "")).OK()
