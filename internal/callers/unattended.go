@@ -141,8 +141,8 @@ func (e *exchange) close(ctx context.Context, cause string) (time.Duration, erro
 		return 0, err
 	}
 	result, err := e.Gate.Close(ctx, call, cause)
-	if result.State == gate.Running {
-		return max(time.Until(result.Deadline), time.Millisecond), err
+	if result.State == gate.Running { // a crash can come between its result and its outcome, long before its deadline
+		return max(min(time.Until(result.Deadline), longestCheck), time.Millisecond), err
 	}
 	return 0, err
 }

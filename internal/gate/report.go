@@ -76,6 +76,14 @@ func (g *Gate) ReportLostLog(ctx context.Context, approval *v1alpha1.ToolApprova
 }
 
 func (g *Gate) reportOutcome(ctx context.Context, approval *v1alpha1.ToolApproval, claim *transcript.Claim, result transcript.Result) error {
+	// Another replica has claimed the call, so this replica's cache is behind.
+	if approval != nil && claim != nil && v1alpha1.IsPending(approval) {
+		stored, err := actions.GetRequest(ctx, g.APIReader, approval.Namespace, approval.Ref())
+		if stored == nil {
+			return err
+		}
+		approval = stored.(*v1alpha1.ToolApproval)
+	}
 	if approval == nil || approval.Status.Phase != v1alpha1.RequestApproved {
 		return nil
 	}

@@ -188,3 +188,22 @@ var _ = Describe("A call that may have acted", func() {
 		Expect(told()).To(say(refunded))
 	})
 })
+
+var _ = It("A caller's outcome reaches its approval through a replica that has not yet seen the decision", func() {
+	w.Setup("", "")
+	const call = `{"tool":"drop","args":{},"key":"1"}`
+	alice := w.API(w.Alice)
+	id := alice.Post("/agents/support/calls", call).Get(".id")
+	second := w.AnotherManager("second")
+	second.Start()
+	second.BlindTo("toolapprovals") // it has listed the approval as pending, and hears no more
+	atSecond := func(path, body string) (string, error) {
+		_, reply, err := post(w.Ctx, second.HTTP+"/api/"+w.Namespace+path, alice.Header, body)
+		return reply, err
+	}
+	approval := onlyRequest[*v1alpha1.ToolApproval]()
+	Expect(w.Approve(w.Alice, approval)).To(Succeed())
+	Expect(alice.Post("/agents/support/calls?wait=1m", call).Get(".status")).To(Equal("run"))
+	Expect(atSecond("/calls/"+id+"/outcome", `{"status":"succeeded"}`)).NotTo(say("error"))
+	Expect(w.Now(approval).Execution.State).To(Equal(v1alpha1.ExecutionSucceeded))
+})
