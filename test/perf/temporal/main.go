@@ -69,7 +69,7 @@ const args = `{"orderId":"42","amount":500}`
 
 func model(ctx context.Context, run string) (string, error) {
 	reply, err := post(ctx, *modelURL+"/chat/completions", fmt.Sprintf(
-		`{"model":"scripted","messages":[{"role":"user","content":%q}],"tools":[{"type":"function","function":{"name":"refund","parameters":{"type":"object"}}}]}`, args))
+		`{"model":"scripted","messages":[{"role":"user","content":%q}],"tools":[{"type":"function","function":{"name":"refund","parameters":{"type":"object","properties":{}}}}]}`, args))
 	if hold, first := held.LoadAndDelete(run); first {
 		close(hold.(chan struct{}))
 	}
