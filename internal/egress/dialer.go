@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
-	"sync"
+	"slices"
 	"syscall"
 	"time"
 
@@ -23,7 +23,7 @@ type dialer struct {
 	allowLoopback bool
 	proxyOf       func(*url.URL) (*url.URL, error)
 	// proxies holds each proxy's host:port. The operator has chosen those, so a proxy may be on loopback.
-	proxies sync.Map
+	proxies []string
 }
 
 func newDialer(proxies *httpproxy.Config, allowLoopback bool) *dialer {
@@ -31,7 +31,7 @@ func newDialer(proxies *httpproxy.Config, allowLoopback bool) *dialer {
 	always := (&httpproxy.Config{HTTPProxy: proxies.HTTPProxy, HTTPSProxy: proxies.HTTPSProxy}).ProxyFunc()
 	for _, scheme := range []string{"http", "https"} {
 		if proxy, _ := always(&url.URL{Scheme: scheme, Host: "any.invalid"}); proxy != nil { // proxyFor reports a broken setting
-			d.proxies.Store(hostPort(proxy), true)
+			d.proxies = append(d.proxies, hostPort(proxy))
 		}
 	}
 	return d
@@ -42,10 +42,7 @@ func hostPort(target *url.URL) string {
 	return net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), defaultPorts[target.Scheme]))
 }
 
-func (d *dialer) isProxy(address string) bool {
-	_, found := d.proxies.Load(address)
-	return found
-}
+func (d *dialer) isProxy(address string) bool { return slices.Contains(d.proxies, address) }
 
 func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: dialTimeout}
